@@ -1,0 +1,17 @@
+// Command rp-connect-python is Redpanda Connect's engine with Python components.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	_ "github.com/redpanda-data/benthos/v4/public/components/io"
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
+)
+
+func main() {
+	code, _ := service.RunCLIToCode(context.Background(), service.CLIOptSetBinaryName("rp-connect-python"))
+	os.Exit(code)
+}

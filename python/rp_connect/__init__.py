@@ -1,0 +1,1 @@
+"""Real Python in Redpanda Connect pipelines."""
