@@ -1,0 +1,148 @@
+"""The three kinds of open component."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent import futures
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, Self
+
+from rp_connect._link.batch import Batch, InputBatch, encode
+from rp_connect._link.child import Child
+from rp_connect._link.errors import EndOfInput, EngineExited, LinkError
+from rp_connect._message import Message
+
+Columns = Mapping[str, Sequence[Any]]
+
+
+class _Component:
+    def __init__(self, child: Child, handle: int) -> None:
+        self._child = child
+        self._handle = handle
+
+    def close(self) -> None:
+        """Close the component, and wait for it. Closing twice, or after the link, is harmless."""
+        try:
+            self._child.call("close", self._handle).result()
+        except EngineExited:
+            if not self._child.closed:
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class _Connected(_Component):
+    def connection_error(self) -> str | None:
+        """Return why the component is not connected, or `None` if it is."""
+        try:
+            error: str | None = self._child.call("status", self._handle).result()
+        except LinkError as failure:
+            return str(failure)
+        return error
+
+    @property
+    def connected(self) -> bool:
+        """Whether the component is connected now."""
+        return self.connection_error() is None
+
+
+class Input(_Connected):
+    """Gives batches in order, each of whatever has arrived. Any number may await acknowledgement.
+
+    Iterating reads to the end. Most inputs end only once all that they gave is acknowledged. `close` passes on the
+    outcomes given so far, and abandons the rest as a crash would, so a broker delivers those again.
+    """
+
+    def __init__(self, child: Child, handle: int) -> None:
+        super().__init__(child, handle)
+        self._lock = threading.Lock()
+        self._next = self._request()
+
+    def read(self, timeout: float | None = None) -> InputBatch | None:
+        """Return the next batch, or `None` after `timeout` seconds. Raise `EndOfInput` at the end, or once closed."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while (batch := self._take()) is None:
+            if not futures.wait([self._next], None if deadline is None else deadline - time.monotonic()).done:
+                return None
+        return batch
+
+    async def read_async(self, timeout: float | None = None) -> InputBatch | None:
+        """As `read`. Cancelling it loses nothing."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while (batch := self._take()) is None:
+            arrival = asyncio.wrap_future(self._next)
+            try:
+                left = None if deadline is None else deadline - time.monotonic()
+                if not (await asyncio.wait([arrival], timeout=left))[0]:
+                    return None
+            finally:
+                arrival.cancel()
+        return batch
+
+    def __iter__(self) -> Iterator[InputBatch]:
+        try:
+            while True:
+                if (batch := self.read()) is not None:
+                    yield batch
+        except EndOfInput:
+            return
+
+    def _request(self) -> Future[Any]:
+        return self._child.call("read", self._handle)
+
+    def _take(self) -> InputBatch | None:
+        with self._lock:
+            if not self._next.done():
+                return None
+            reply = self._next.result()
+            if reply is None:
+                raise EndOfInput
+            # The engine prepares the next batch while the caller works on this one.
+            self._next = self._request()
+        number, frame = reply
+        return InputBatch(frame, partial(self._child.notify, "settle", self._handle, number))
+
+
+class Processor(_Component):
+    """Runs the engine's processors. A message that fails is returned with its `error` set."""
+
+    def __init__(self, child: Child, handle: int, typed: bool) -> None:
+        super().__init__(child, handle)
+        self._typed = typed
+
+    def submit(self, messages: Sequence[Any], *, columns: Columns | None = None) -> Future[Batch]:
+        """Queue `messages` as one batch, without waiting. Batches run in order. See `Output.submit` for the arguments."""
+        return self._child.call("process", self._handle, encode(messages, columns, self._typed), convert=Batch)
+
+    def process(self, messages: Sequence[Any], *, columns: Columns | None = None) -> list[Message]:
+        """Return what `messages` become."""
+        return self.submit(messages, columns=columns).result().messages
+
+
+class Output(_Connected):
+    """Delivers batches. `close` gives pending writes up to ten seconds, and fails the rest."""
+
+    def __init__(self, child: Child, handle: int, typed: bool) -> None:
+        super().__init__(child, handle)
+        self._typed = typed
+
+    def submit(self, messages: Sequence[Any], *, columns: Columns | None = None) -> Future[None]:
+        """Queue `messages` as one batch, without waiting. The future ends on delivery, or with a `WriteError`.
+
+        Each is a `Message` or a bare value. `columns` adds metadata without `Message`s: a key, and its value for each
+        message, where `None` leaves it unset. A value that cannot be encoded raises here, and nothing is sent.
+
+        The output gets batches in the order of the calls, and keeps it if its `max_in_flight` is 1. The caller
+        bounds how many are pending; past 16,384 a write fails.
+        """
+        return self._child.call("write", self._handle, encode(messages, columns, self._typed))
+
+    def write(self, messages: Sequence[Any], *, columns: Columns | None = None, timeout: float | None = None) -> None:
+        """Submit and wait. After a `TimeoutError` the messages may still be delivered."""
+        self.submit(messages, columns=columns).result(timeout)

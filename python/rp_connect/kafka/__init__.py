@@ -1,0 +1,1 @@
+"""Kafka producers and consumers, plain and Avro, for any Python program."""

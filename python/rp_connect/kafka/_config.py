@@ -1,0 +1,89 @@
+"""Component configs for the link, from Python arguments."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from rp_connect.kafka._librdkafka import start_offset, translate
+
+# The metadata that `output_config` reads: a record's key, and whether empty content is a null value.
+KEY = "kafka_key"
+TOMBSTONE = "kafka_tombstone_message"
+
+
+def input_config(
+    brokers: str | Sequence[str],
+    topics: str | Sequence[str],
+    group: str,
+    *,
+    offset: str = "earliest",
+    registry_url: str | None = None,
+    decode_keys: bool = False,
+    stop_at_end: bool = False,
+    kafka_conf: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Return an input that keeps many batches in flight, and decodes Avro if given a registry.
+
+    The link delivers batches in order, so each partition's order holds. `kafka_conf` has librdkafka's names, and wins.
+    """
+    fields = {
+        "seed_brokers": _names(brokers),
+        "topics": _names(topics),
+        "consumer_group": group,
+        "start_offset": start_offset(offset),
+        "stop_at_end": stop_at_end,
+        "unordered_processing": {"enabled": True, "checkpoint_limit": 20_000},
+    }
+    config: dict[str, Any] = {"redpanda": fields | translate(kafka_conf or {}, "input")}
+    if registry_url:
+        parts = ["key", "value"] if decode_keys else ["value"]
+        config["processors"] = [{"schema_registry_decode": _registry(registry_url) | {"part": part}} for part in parts]
+    return config
+
+
+def output_config(
+    brokers: str | Sequence[str],
+    topic: str,
+    *,
+    registry_url: str | None = None,
+    value_schema: object = None,
+    kafka_conf: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Return an output that keeps order, takes keys from `KEY`, and partitions them as librdkafka does.
+
+    Given a registry it encodes values as Avro: open it with `typed=True`.
+    """
+    fields = {
+        "seed_brokers": _names(brokers),
+        "topic": topic,
+        "key": f"${{! @{KEY} }}",
+        "partitioner": "crc32",
+        "max_in_flight": 1,
+    }
+    config: dict[str, Any] = {"redpanda": fields | translate(kafka_conf or {}, "output")}
+    if registry_url:
+        config["processors"] = [encoder_config(registry_url, topic, "value", value_schema)]
+    return config
+
+
+def encoder_config(registry_url: str, topic: str, part: str, schema: object = None) -> dict[str, Any]:
+    """Return a processor that encodes each record's `key` or `value` under `schema`, or else the subject's latest."""
+    fields = _registry(registry_url) | {"subject": f"{topic}-{part}", "part": part}
+    if schema is not None:
+        fields["schema"] = json.dumps(schema) if isinstance(schema, dict | list) else str(schema)
+    return {"schema_registry_encode": fields}
+
+
+def _names(names: str | Sequence[str]) -> list[str]:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
+
+
+def _registry(url: str) -> dict[str, Any]:
+    parts = urlsplit(url)
+    if parts.username is None:
+        return {"url": url}
+    return {
+        "url": parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
+        "basic_auth": {"enabled": True, "username": unquote(parts.username), "password": unquote(parts.password or "")},
+    }
