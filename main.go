@@ -7,11 +7,16 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/command"
+
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 )
 
 func main() {
-	code, _ := service.RunCLIToCode(context.Background(), service.CLIOptSetBinaryName("rp-connect-python"))
+	code, _ := service.RunCLIToCode(context.Background(),
+		service.CLIOptSetBinaryName("rp-connect-python"),
+		service.CLIOptAddCommand(command.DevBroker()),
+	)
 	os.Exit(code)
 }
