@@ -13,10 +13,14 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 )
 
+// version is set by setup.py, from pyproject.toml.
+var version = "dev"
+
 func main() {
 	code, _ := service.RunCLIToCode(context.Background(),
 		service.CLIOptSetBinaryName("rp-connect-python"),
 		service.CLIOptAddCommand(command.DevBroker()),
+		service.CLIOptSetVersion(version, ""),
 	)
 	os.Exit(code)
 }
