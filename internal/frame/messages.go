@@ -1,0 +1,151 @@
+package frame
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+// Needs says what Python code can read of a message. Nothing else is sent.
+type Needs struct {
+	Value    bool     // A structured message is sent as its value.
+	Content  bool     // With Value, a structured message's bytes are sent too.
+	Metadata bool     // Metadata is sent: all of it, unless Keys lists some.
+	Keys     []string // The only metadata keys that the code can read.
+	Errors   bool
+	// Held gives the item for a message that stands for a Python object, or nil.
+	Held func(*service.Message) any
+}
+
+// Batch writes messages as three values: items, metadata and errors.
+//
+// An item is the content as bytes, or for a structured message (value,) or (value, content). Metadata is a list
+// of dicts, and errors a list of str or None; each is None when it is not needed, as errors is when there are none.
+func (w *Writer) Batch(batch service.MessageBatch, needs Needs) {
+	w.Begin()
+	for _, message := range batch {
+		w.item(message, needs)
+	}
+	w.EndList()
+
+	if needs.Metadata {
+		w.Begin()
+		for _, message := range batch {
+			w.metadata(message, needs.Keys)
+		}
+		w.EndList()
+	} else {
+		w.Value(nil)
+	}
+
+	if needs.Errors {
+		w.Value(errorTexts(batch))
+	} else {
+		w.Value(nil)
+	}
+}
+
+func (w *Writer) item(message *service.Message, needs Needs) {
+	if !needs.Value && !needs.Content {
+		w.Bytes(nil)
+		return
+	}
+	if needs.Held != nil {
+		if item := needs.Held(message); item != nil {
+			w.Value(item)
+			return
+		}
+	}
+	if needs.Value && message.HasStructured() {
+		// A message with both forms is sent as bytes, which keep the order of keys, unless that loses types.
+		if value, _ := message.AsStructured(); !message.HasBytes() || HasTypes(value) {
+			w.Begin()
+			w.Value(value)
+			if needs.Content {
+				w.content(message)
+			}
+			w.EndTuple()
+			return
+		}
+	}
+	w.content(message)
+}
+
+func (w *Writer) content(message *service.Message) {
+	content, _ := message.AsBytes() // It never fails.
+	w.Bytes(content)
+}
+
+func (w *Writer) metadata(message *service.Message, keys []string) {
+	w.Begin()
+	if keys == nil {
+		_ = message.MetaWalkMut(func(key string, value any) error {
+			w.entry(key, value)
+			return nil
+		})
+	}
+	for _, key := range keys {
+		if value, found := message.MetaGetMut(key); found {
+			w.entry(key, value)
+		}
+	}
+	w.buf = append(w.buf, opDict)
+}
+
+func errorTexts(batch service.MessageBatch) any {
+	var texts []any
+	for i, message := range batch {
+		if err := message.GetError(); err != nil {
+			if texts == nil {
+				texts = make([]any, len(batch))
+			}
+			texts[i] = err.Error()
+		}
+	}
+	if texts == nil {
+		return nil
+	}
+	return texts
+}
+
+// Apply changes a message as Python described it. A description is a content, or (content, metadata[, error]).
+// A content is bytes, (value,) for a structured value, or True for no change. A key set to None is removed.
+func Apply(message *service.Message, description any) error {
+	switch d := description.(type) {
+	case []byte:
+		message.SetBytes(d)
+	case bool:
+	case Tuple:
+		if len(d) == 1 {
+			message.SetStructuredMut(d[0])
+			return nil
+		}
+		for key, value := range Item[map[string]any](d, 1) {
+			if value == nil {
+				message.MetaDelete(key)
+			} else {
+				message.MetaSetMut(key, value)
+			}
+		}
+		if text := Item[string](d, 2); text != "" {
+			message.SetError(errors.New(text))
+		}
+		return Apply(message, Item[any](d, 0))
+	default:
+		return fmt.Errorf("bad frame from Python: wanted a message, got %T", description)
+	}
+	return nil
+}
+
+// NewBatch makes a message of each description; see Apply.
+func NewBatch(descriptions []any) (service.MessageBatch, error) {
+	batch := make(service.MessageBatch, len(descriptions))
+	for i, description := range descriptions {
+		batch[i] = service.NewMessage(nil)
+		if err := Apply(batch[i], description); err != nil {
+			return nil, err
+		}
+	}
+	return batch, nil
+}
