@@ -11,6 +11,8 @@ import (
 
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
+
+	_ "github.com/rp-connect-python/rp-connect-python/connectors/scanner"
 )
 
 // version is set by setup.py, from pyproject.toml.
