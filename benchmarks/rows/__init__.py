@@ -1,0 +1,1 @@
+"""A module for each area. Every one here is found by its list `ROWS`; see benchmarks/harness.py."""
