@@ -22,6 +22,7 @@ func main() {
 	code, _ := service.RunCLIToCode(context.Background(),
 		service.CLIOptSetBinaryName("rp-connect-python"),
 		service.CLIOptAddCommand(command.DevBroker()),
+		service.CLIOptAddCommand(command.Link()),
 		service.CLIOptSetVersion(version, ""),
 	)
 	os.Exit(code)

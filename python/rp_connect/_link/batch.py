@@ -1,43 +1,52 @@
 """Messages as they cross the link."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-from rp_connect._message import Message
+from rp_connect._message import Message, describe, from_batch
+from rp_connect._runtime import frames
+from rp_connect._runtime.values import to_content
+
+Columns = Mapping[str, Sequence[Any]]
 
 
 class Batch:
     """Messages from the engine. The views other than `messages` build no `Message`, and are faster."""
 
     def __init__(self, frame: Any) -> None:
-        self._frame = frame
+        self._items: list[frames.Item] = frame[0]
+        self._metadata: list[dict[str, Any]] | None = frame[1]
+        self._errors: list[str | None] | None = frame[2]
 
     def __len__(self) -> int:
-        raise NotImplementedError
+        return len(self._items)
 
-    @property
+    @cached_property
     def payloads(self) -> list[Any]:
         """Each message as the engine holds it: `bytes`, or a typed value if a processor left one (Avro, Bloblang)."""
-        raise NotImplementedError
+        return [item if type(item) is bytes else item[0] for item in self._items]
 
-    @property
+    @cached_property
     def values(self) -> list[Any]:
         """Each message as `this` would be. Content that is not JSON raises `ValueError`."""
-        raise NotImplementedError
+        return list(map(frames.value_of, self._items))
 
-    @property
+    @cached_property
     def errors(self) -> dict[int, str]:
         """The error of each message that a processor flagged, by index."""
-        raise NotImplementedError
+        return {index: str(error) for index, error in enumerate(self._errors or ()) if error is not None}
 
-    @property
+    @cached_property
     def messages(self) -> list[Message]:
         """Each message, with its metadata and error."""
-        raise NotImplementedError
+        return from_batch(self._items, self._metadata, self._errors)
 
     def column(self, key: str) -> list[Any]:
         """Return one metadata key's value for each message, `None` where it is unset."""
-        raise NotImplementedError
+        if self._metadata is None:
+            return [None] * len(self)
+        return [metadata.get(key) for metadata in self._metadata]
 
 
 class InputBatch(Batch):
@@ -60,9 +69,21 @@ class InputBatch(Batch):
         for index in failures:
             if not 0 <= index < len(self):
                 raise IndexError(f"no message {index} in a batch of {len(self)}")
-        self._settle([(index, str(error)) for index, error in failures.items()])
+        self._settle([(int(index), f"{error}") for index, error in failures.items()])
 
 
-def encode(messages: Sequence[Any], columns: Mapping[str, Sequence[Any]] | None, typed: bool) -> Any:
-    """Return messages in the form that the engine reads."""
-    raise NotImplementedError
+def encode(messages: Sequence[Any], columns: Columns | None, typed: bool) -> tuple[list[Any], dict[str, list[Any]]]:
+    """Return messages and columns of metadata in the form that the engine reads."""
+    if isinstance(messages, str | bytes | Mapping):
+        raise TypeError(f"expected a list of messages, got a single {type(messages).__name__}")
+    content = _typed_content if typed else to_content
+    described = [describe(item, structured=typed) if isinstance(item, Message) else content(item) for item in messages]
+    reduced = {key: [frames.typed(item, key) for item in column] for key, column in (columns or {}).items()}
+    for key, column in reduced.items():
+        if len(column) != len(described):
+            raise ValueError(f"column {key!r} has {len(column)} values for {len(described)} messages")
+    return described, reduced
+
+
+def _typed_content(value: Any) -> Any:
+    return to_content(value) if isinstance(value, str | bytes | bytearray | memoryview) else (frames.typed(value),)

@@ -1,20 +1,18 @@
 """The three kinds of open component."""
 
-import asyncio
+import contextlib
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, Self
 
-from rp_connect._link.batch import Batch, InputBatch, encode
-from rp_connect._link.child import Child
+from rp_connect._link.batch import Batch, Columns, InputBatch, encode
+from rp_connect._link.child import GRACE, Child
 from rp_connect._link.errors import EndOfInput, EngineExited, LinkError
 from rp_connect._message import Message
-
-Columns = Mapping[str, Sequence[Any]]
 
 
 class _Component:
@@ -22,10 +20,13 @@ class _Component:
         self._child = child
         self._handle = handle
 
-    def close(self) -> None:
-        """Close the component, and wait for it. Closing twice, or after the link, is harmless."""
+    def close(self, grace: float = GRACE) -> None:
+        """Give work in flight `grace` seconds, fail the rest, and wait for the component to close.
+
+        Closing twice, or after the link, is harmless.
+        """
         try:
-            self._child.call("close", self._handle).result()
+            self._child.call("close", self._handle, float(grace)).result()
         except EngineExited:
             if not self._child.closed:
                 raise
@@ -41,10 +42,10 @@ class _Connected(_Component):
     def connection_error(self) -> str | None:
         """Return why the component is not connected, or `None` if it is."""
         try:
-            error: str | None = self._child.call("status", self._handle).result()
+            self._child.call("status", self._handle).result()
         except LinkError as failure:
             return str(failure)
-        return error
+        return None
 
     @property
     def connected(self) -> bool:
@@ -62,6 +63,7 @@ class Input(_Connected):
     def __init__(self, child: Child, handle: int) -> None:
         super().__init__(child, handle)
         self._lock = threading.Lock()
+        self._wakers: set[Callable[[], object]] = set()
         self._next = self._request()
 
     def read(self, timeout: float | None = None) -> InputBatch | None:
@@ -74,16 +76,21 @@ class Input(_Connected):
 
     async def read_async(self, timeout: float | None = None) -> InputBatch | None:
         """As `read`. Cancelling it loses nothing."""
-        deadline = None if timeout is None else time.monotonic() + timeout
-        while (batch := self._take()) is None:
-            arrival = asyncio.wrap_future(self._next)
-            try:
-                left = None if deadline is None else deadline - time.monotonic()
-                if not (await asyncio.wait([arrival], timeout=left))[0]:
-                    return None
-            finally:
-                arrival.cancel()
-        return batch
+        import asyncio  # It is slow to import, and already loaded if this runs.
+
+        arrived = asyncio.Event()
+        wake = partial(asyncio.get_running_loop().call_soon_threadsafe, arrived.set)
+        self._wakers.add(wake)
+        try:
+            async with asyncio.timeout(timeout):
+                while (batch := self._take()) is None:
+                    await arrived.wait()
+                    arrived.clear()
+                return batch
+        except TimeoutError:
+            return None
+        finally:
+            self._wakers.discard(wake)
 
     def __iter__(self) -> Iterator[InputBatch]:
         try:
@@ -94,7 +101,9 @@ class Input(_Connected):
             return
 
     def _request(self) -> Future[Any]:
-        return self._child.call("read", self._handle)
+        request = self._child.call("read", self._handle)
+        request.add_done_callback(partial(_wake, self._wakers))
+        return request
 
     def _take(self) -> InputBatch | None:
         with self._lock:
@@ -117,8 +126,8 @@ class Processor(_Component):
         self._typed = typed
 
     def submit(self, messages: Sequence[Any], *, columns: Columns | None = None) -> Future[Batch]:
-        """Queue `messages` as one batch, without waiting. Batches run in order. See `Output.submit` for the arguments."""
-        return self._child.call("process", self._handle, encode(messages, columns, self._typed), convert=Batch)
+        """Queue `messages` as one batch, without waiting. Batches run in order. Arguments are as for an output."""
+        return self._child.call("process", self._handle, *encode(messages, columns, self._typed), convert=Batch)
 
     def process(self, messages: Sequence[Any], *, columns: Columns | None = None) -> list[Message]:
         """Return what `messages` become."""
@@ -126,7 +135,7 @@ class Processor(_Component):
 
 
 class Output(_Connected):
-    """Delivers batches. `close` gives pending writes up to ten seconds, and fails the rest."""
+    """Delivers batches."""
 
     def __init__(self, child: Child, handle: int, typed: bool) -> None:
         super().__init__(child, handle)
@@ -141,8 +150,14 @@ class Output(_Connected):
         The output gets batches in the order of the calls, and keeps it if its `max_in_flight` is 1. The caller
         bounds how many are pending; past 16,384 a write fails.
         """
-        return self._child.call("write", self._handle, encode(messages, columns, self._typed))
+        return self._child.call("write", self._handle, *encode(messages, columns, self._typed))
 
     def write(self, messages: Sequence[Any], *, columns: Columns | None = None, timeout: float | None = None) -> None:
         """Submit and wait. After a `TimeoutError` the messages may still be delivered."""
         self.submit(messages, columns=columns).result(timeout)
+
+
+def _wake(wakers: set[Callable[[], object]], _: object) -> None:
+    for wake in wakers.copy():
+        with contextlib.suppress(RuntimeError):  # Its loop has closed.
+            wake()

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from rp_connect._link.child import Child, logger
+from rp_connect._link.child import GRACE, Child, logger
 from rp_connect._link.components import Input, Output, Processor
 from rp_connect._link.errors import ConfigError
 
@@ -71,15 +71,15 @@ class Link:
         """
         return Output(self._child, self._open("output", config, resources, False, connect_timeout), typed)
 
-    def close(self) -> None:
+    def close(self, grace: float = GRACE) -> None:
         """Close every component that is still open, as its own `close` would, and wait for the child to end."""
-        self._child.close()
+        self._child.close(grace)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, *details: object) -> None:
+        self.close(0 if kind is KeyboardInterrupt else GRACE)
 
     def _open(
         self,

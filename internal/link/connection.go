@@ -1,0 +1,71 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+)
+
+var errConnecting = errors.New("not connected")
+
+// streamed is the engine's own view of an input or output. The public wrappers show neither its
+// connection nor how to abandon it, and its types are internal, so it is reached by reflection.
+type streamed interface {
+	TriggerCloseNow()
+	WaitForClose(ctx context.Context) error
+}
+
+func unwrap(owned interface{ XUnwrapper() any }) streamed {
+	return call(owned.XUnwrapper(), "Unwrap").Interface().(streamed)
+}
+
+func call(receiver any, method string) reflect.Value {
+	return reflect.ValueOf(receiver).MethodByName(method).Call(nil)[0]
+}
+
+// connectionError returns nil if the component, and each that it wraps, is connected.
+func connectionError(component streamed) error {
+	var result error
+	for _, status := range call(component, "ConnectionStatus").Seq2() {
+		if err, failing := status.Elem().FieldByName("Err").Interface().(error); failing {
+			return err
+		}
+		if !status.Elem().FieldByName("Connected").Bool() {
+			result = errConnecting
+		}
+	}
+	return result
+}
+
+// awaitConnection polls until ready returns nil, and gives its last error once the time is up.
+func awaitConnection(ctx context.Context, timeout time.Duration, ready func() error) error {
+	start := time.Now()
+	for {
+		err := ready()
+		if err == nil {
+			return nil
+		}
+		waited := time.Since(start)
+		if waited >= timeout {
+			return fmt.Errorf("could not connect within %v: %w", timeout, err)
+		}
+		select {
+		case <-time.After(min(waited/4+100*time.Microsecond, 50*time.Millisecond)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// stop closes a component gently for as long as grace, then abandons what it still has in flight.
+func stop(ctx context.Context, component streamed, gently func(context.Context) error, grace time.Duration) error {
+	graceful, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	if gently(graceful) == nil {
+		return nil
+	}
+	component.TriggerCloseNow()
+	return component.WaitForClose(ctx)
+}

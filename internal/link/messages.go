@@ -1,0 +1,99 @@
+package link
+
+import (
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/frame"
+)
+
+// handleInput answers ("read", handle) with (number, batch), and takes ("settle", handle, number, failures).
+func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request frame.Tuple) error {
+	if frame.Item[string](request, 0) == "settle" {
+		failures := map[int]string{}
+		for _, item := range frame.Item[[]any](request, 3) {
+			failure, _ := item.(frame.Tuple)
+			failures[int(frame.Item[int64](failure, 0))] = frame.Item[string](failure, 1)
+		}
+		return in.settle(s.ctx, frame.Item[int64](request, 2), failures)
+	}
+	go func() {
+		number, batch := in.read()
+		if batch == nil {
+			s.finish(id, nil, nil)
+			return
+		}
+		s.reply(id, nil, func(w *frame.Writer) {
+			w.Begin()
+			w.Int(number)
+			writeBatch(w, batch, needs)
+			w.EndTuple()
+		})
+	}()
+	return nil
+}
+
+// handleProcess answers ("process", handle, messages, columns) with a batch.
+func (s *server) handleProcess(id uint32, chain *processors, needs frame.Needs, request frame.Tuple) error {
+	batch, err := readBatch(request)
+	if err != nil {
+		return err
+	}
+	chain.process(batch, func(results service.MessageBatch, err error) {
+		if err != nil {
+			s.fail(id, failedRequest, err)
+			return
+		}
+		s.reply(id, nil, func(w *frame.Writer) { writeBatch(w, results, needs) })
+	})
+	return nil
+}
+
+// handleWrite answers ("write", handle, messages, columns) with None, or fails with a list of (index, error).
+func (s *server) handleWrite(id uint32, out *output, request frame.Tuple) error {
+	batch, err := readBatch(request)
+	if err != nil {
+		return err
+	}
+	out.write(batch, func(failures map[int]error) {
+		if len(failures) == 0 {
+			s.finish(id, nil, nil)
+			return
+		}
+		list := make([]any, 0, len(failures))
+		for index, cause := range failures {
+			list = append(list, frame.Tuple{index, validText(cause.Error())})
+		}
+		s.reply(id, failedWrite, value(list))
+	})
+	return nil
+}
+
+func writeBatch(w *frame.Writer, batch service.MessageBatch, needs frame.Needs) {
+	w.Begin()
+	w.Batch(batch, needs)
+	w.EndTuple()
+}
+
+// readBatch makes a request's messages, and gives each its value in every column of metadata.
+func readBatch(request frame.Tuple) (service.MessageBatch, error) {
+	batch, err := frame.NewBatch(frame.Item[[]any](request, 2))
+	if err != nil {
+		return nil, err
+	}
+	for key, column := range frame.Item[map[string]any](request, 3) {
+		values, _ := column.([]any)
+		for i, item := range values[:min(len(values), len(batch))] {
+			if item != nil {
+				batch[i].MetaSetMut(key, item)
+			}
+		}
+	}
+	return batch, nil
+}
+
+// validText keeps text that quotes binary data from reaching Python as bytes.
+func validText(text string) string {
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
