@@ -30,15 +30,23 @@ type input struct {
 	waiting         []delivery
 	messages, bytes int // in waiting
 	started, ended  bool
+	failure         error
 	unsettled       map[int64][]delivery
 	lastNumber      int64
 }
 
-func newInput(owned *service.OwnedInput) *input {
+func newInput(owned *service.OwnedInput, unreadable <-chan error) *input {
 	ctx, cancel := context.WithCancel(context.Background())
 	in := &input{owned: owned, cancel: cancel, unsettled: map[int64][]delivery{}}
 	in.changed.L = &in.mu
 	go in.readAhead(ctx)
+	go func() {
+		select {
+		case err := <-unreadable:
+			in.failUnlessStarted(err)
+		case <-ctx.Done():
+		}
+	}()
 	return in
 }
 
@@ -82,13 +90,22 @@ func (in *input) end() {
 	in.changed.Broadcast()
 }
 
+func (in *input) failUnlessStarted(err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.started {
+		in.failure = err
+		in.changed.Broadcast()
+	}
+}
+
 // read waits for messages, and returns all that have arrived under a number for settle, or nil at the end.
-func (in *input) read() (int64, service.MessageBatch) {
+func (in *input) read() (int64, service.MessageBatch, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for len(in.waiting) == 0 {
-		if in.ended {
-			return 0, nil
+		if in.ended || in.failure != nil {
+			return 0, nil, in.failure
 		}
 		in.changed.Wait()
 	}
@@ -100,7 +117,7 @@ func (in *input) read() (int64, service.MessageBatch) {
 	in.unsettled[in.lastNumber] = in.waiting
 	in.waiting, in.messages, in.bytes = nil, 0, 0
 	in.changed.Broadcast()
-	return in.lastNumber, batch
+	return in.lastNumber, batch, nil
 }
 
 // settle rejects the messages of one read that failures names by index, and acknowledges the others.

@@ -44,11 +44,7 @@ func (s *server) open(id uint32, request string) {
 		s.fail(id, failedConfig, err)
 		return
 	}
-	handler := logHandler{send: s.log}
-	if opts.Debug {
-		handler.level = slog.LevelDebug
-	}
-	started, err := start(&opts, slog.New(handler))
+	started, err := s.start(&opts)
 	if err != nil {
 		s.fail(id, failedConfig, fmt.Errorf("bad %s config: %w", opts.Kind, err))
 		return
@@ -68,12 +64,16 @@ func (s *server) open(id uint32, request string) {
 	s.finish(id, handle, nil)
 }
 
-func start(opts *options, logger *slog.Logger) (*opened, error) {
-	conf, stopResources, err := build(opts, logger)
+func (s *server) start(opts *options) (*opened, error) {
+	handler := logHandler{send: s.log, readFailures: newReadFailures(seconds(opts.ConnectTimeout))}
+	if opts.Debug {
+		handler.level = slog.LevelDebug
+	}
+	conf, stopResources, err := build(opts, slog.New(handler))
 	if err != nil {
 		return nil, err
 	}
-	built, err := newComponent(opts.Kind, conf)
+	built, err := newComponent(opts.Kind, conf, handler.readFailures.tooOld)
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
@@ -86,14 +86,14 @@ func start(opts *options, logger *slog.Logger) (*opened, error) {
 	return &opened{built, needs, stopResources}, nil
 }
 
-func newComponent(kind string, conf *service.ParsedConfig) (component, error) {
+func newComponent(kind string, conf *service.ParsedConfig, unreadable <-chan error) (component, error) {
 	switch kind {
 	case kindInput:
 		owned, err := conf.FieldInput(kind)
 		if err != nil {
 			return nil, err
 		}
-		return newInput(owned), nil
+		return newInput(owned, unreadable), nil
 	case kindOutput:
 		owned, err := conf.FieldOutput(kind)
 		if err != nil {

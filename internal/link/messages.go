@@ -19,7 +19,11 @@ func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request fr
 		return in.settle(s.ctx, frame.Item[int64](request, 2), failures)
 	}
 	go func() {
-		number, batch := in.read()
+		number, batch, err := in.read()
+		if err != nil {
+			s.fail(id, failedConnect, err)
+			return
+		}
 		if batch == nil {
 			s.finish(id, nil, nil)
 			return

@@ -71,6 +71,10 @@ func build(opts *options, logger *slog.Logger) (*service.ParsedConfig, func(cont
 	if err != nil {
 		return nil, nil, err
 	}
+	// Resources are built on first use.
+	if err := resources.AccessCache(context.Background(), holderLabel, func(service.Cache) {}); err != nil {
+		return nil, nil, err
+	}
 	conf, _ := resources.GetGeneric(holderKey{})
 	return conf.(*service.ParsedConfig), stop, nil
 }

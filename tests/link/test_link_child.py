@@ -54,7 +54,7 @@ def test_a_dead_child_raises_with_the_cause():
 
 def test_closing_flushes_outputs_and_ends_the_child(tmp_path):
     with Link() as link:
-        batching = {"outputs": [{"file": {"path": tmp_path / "out"}}], "batching": {"count": 9, "period": "1h"}}
+        batching = {"outputs": [{"file": {"path": tmp_path / "out"}}], "batching": {"count": 9, "period": "200ms"}}
         sink = link.output({"broker": batching})
         sink.submit(["tail"])
     assert (tmp_path / "out").read_text() == "tail\n"

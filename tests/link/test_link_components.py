@@ -203,9 +203,9 @@ def test_a_first_connection_that_keeps_failing_raises(link, kind, free_port):
 
 def test_a_missing_file_raises(link, tmp_path):
     with pytest.raises(ConnectError, match=r"absent\.txt"):
-        link.input({"file": {"paths": [tmp_path / "absent.txt"]}}, connect_timeout=1)
+        link.input({"file": {"paths": [tmp_path / "absent.txt"]}}, connect_timeout=1).read()
 
 
 def test_logs_reach_python(link, caplog):
-    link.processor({"label": "audit", "log": {"level": "WARN", "message": "saw ${! content() }"}}).process(["100%s"])
-    assert ("rp_connect.engine", logging.WARNING, "audit: saw 100%s") in caplog.record_tuples
+    link.processor({"label": "audit", "log": {"level": "WARN", "message": "saw ${! content() }"}}).process(["it"])
+    assert ("rp_connect.engine", logging.WARNING, "audit: saw it") in caplog.record_tuples

@@ -50,8 +50,8 @@ class Child:
         self._ids = itertools.count()
         self._send_lock = threading.Lock()
         self._replies = _Replies(process, frames.Socket(os.dup(self._socket.fileno())))
-        self._hang_up = weakref.finalize(self, _hang_up, self._socket)
-        self._hang_up.atexit = False
+        self._finalizer = weakref.finalize(self, _hang_up, self._socket)
+        self._finalizer.atexit = False  # At exit, _close_all lets components finish first.
         self._replies.start()
         _children.add(self)
 
@@ -81,7 +81,7 @@ class Child:
             with contextlib.suppress(EngineExited):
                 self.call("close_all", 0, float(grace)).result(grace + _EXIT_TIMEOUT)
         finally:
-            self._hang_up()
+            _hang_up(self._socket)
             self._replies.wait_for_exit()
 
     def disown(self) -> None:
@@ -89,7 +89,7 @@ class Child:
         if self.closed:
             return
         self.closed = True
-        self._hang_up.detach()
+        self._finalizer.detach()
         self._socket.close()
         self._replies.disown()
 
@@ -99,9 +99,9 @@ class Child:
             try:
                 self._socket.sendall(data)
             except OSError:
-                self._hang_up()  # The reader then fails every request, with the child's exit status.
+                _hang_up(self._socket)  # The reader then fails every request, with the child's exit status.
             except BaseException:
-                self._hang_up()  # Nothing can follow half a frame.
+                _hang_up(self._socket)  # Nothing can follow half a frame.
                 raise
 
 

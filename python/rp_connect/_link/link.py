@@ -22,7 +22,8 @@ class Link:
 
     Every component takes `resources`, its own `cache_resources`, `rate_limit_resources` and so on, as at the top of a
     YAML config. A bad config raises `ConfigError`. Inputs and outputs are returned once connected, and raise
-    `ConnectError` after `connect_timeout` seconds; with `None` they are returned at once, and keep trying.
+    `ConnectError` after `connect_timeout` seconds; with `None` they are returned at once, and keep trying. An input
+    whose first read keeps failing for that long (a missing file, say) raises it from `read`.
     """
 
     def __init__(self) -> None:
@@ -102,6 +103,7 @@ class Link:
                 },
                 default=_plain,
                 allow_nan=False,
+                ensure_ascii=False,
             )
         except (TypeError, ValueError) as error:
             raise ConfigError(f"a config holds only what JSON can: {error}") from None
