@@ -18,7 +18,8 @@ var errOutputClosed = errors.New("the output was closed before delivery was conf
 type report func(failures map[int]error)
 
 type output struct {
-	owned *service.OwnedOutput
+	owned      *service.OwnedOutput
+	unreported sync.WaitGroup
 
 	mu      sync.Mutex
 	pending map[*pendingWrite]struct{}
@@ -39,7 +40,11 @@ func (out *output) write(batch service.MessageBatch, done report) {
 		go done(nil)
 		return
 	}
-	write := &pendingWrite{len(batch), done}
+	out.unreported.Add(1)
+	write := &pendingWrite{len(batch), func(failures map[int]error) {
+		done(failures)
+		out.unreported.Done()
+	}}
 	out.mu.Lock()
 	out.pending[write] = struct{}{}
 	out.mu.Unlock()
@@ -103,13 +108,22 @@ func (out *output) ready() error {
 	return out.connectionError()
 }
 
+// close first waits for pending writes: once told to close, an output that batches abandons its last batch.
 func (out *output) close(ctx context.Context, grace time.Duration) error {
-	out.mu.Lock()
-	if len(out.pending) == 0 && out.connectionError() != nil {
-		grace = minGrace // An output that is still connecting would use it all up.
+	drained := make(chan struct{})
+	go func() {
+		out.unreported.Wait()
+		close(drained)
+	}()
+	patience := minGrace
+	select {
+	case <-drained:
+		if out.connectionError() == nil { // One that is still connecting never closes gently.
+			patience = closeTimeout / 2
+		}
+	case <-time.After(grace):
 	}
-	out.mu.Unlock()
-	err := stop(ctx, unwrap(out.owned), out.owned.Close, grace)
+	err := stop(ctx, unwrap(out.owned), out.owned.Close, patience)
 
 	out.mu.Lock()
 	abandoned := out.pending

@@ -111,7 +111,7 @@ def start_offset(offset: str) -> str:
 
 def parse(conf: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings that matter here, under their main names and with their values converted."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for given, value in conf.items():
         name = _ALIASES.get(given, given)
         if name == "default.topic.config":
