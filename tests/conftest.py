@@ -11,6 +11,8 @@ from rp_connect._binary import engine_env, find_binary
 from scripts.conda_python import VERSIONS, conda_python
 from tests import support
 
+pytest_plugins = ["tests.kafka_fixtures"]
+
 
 @pytest.fixture(scope="session")
 def binary():

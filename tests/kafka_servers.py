@@ -109,7 +109,9 @@ class ApacheKafka(Broker):
     def start(self):
         log = self._folder / "kafka.log"
         with log.open("a") as output:
-            self.process = subprocess.Popen([*self._java, "kafka.Kafka", self._properties], stdout=output, stderr=output)
+            self.process = subprocess.Popen(
+                [*self._java, "kafka.Kafka", self._properties], stdout=output, stderr=output
+            )
         deadline = time.monotonic() + START_TIMEOUT
         while not self._answers():
             if self.process.poll() is not None or time.monotonic() > deadline:
@@ -136,14 +138,18 @@ class ApacheKafka(Broker):
 
     def _configure(self):
         key, keystore = self._folder / "key.pem", self._folder / "keystore.pem"
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=kafka -addext subjectAltName=IP:127.0.0.1"
+        request = (
+            "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=kafka -addext subjectAltName=IP:127.0.0.1"
+        )
         subprocess.run([*request.split(), "-keyout", key, "-out", self.ca_file], check=True, capture_output=True)
         keystore.write_text(key.read_text() + self.ca_file.read_text())
 
         controller = f"127.0.0.1:{free_port()}"
         listeners = f"PLAINTEXT://{self.address},SASL_SSL://{self.secure_address}"
         scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-        plain = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{self.username}="{self.password}";'
+        plain = (
+            f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{self.username}="{self.password}";'
+        )
         settings = {
             "process.roles": "broker,controller",
             "node.id": 1,
