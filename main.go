@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -20,11 +21,14 @@ import (
 var version = "dev"
 
 func main() {
-	code, _ := service.RunCLIToCode(context.Background(),
+	code, err := service.RunCLIToCode(context.Background(),
 		service.CLIOptSetBinaryName("rp-connect-python"),
 		service.CLIOptAddCommand(command.DevBroker()),
 		service.CLIOptAddCommand(command.Link()),
 		service.CLIOptSetVersion(version, ""),
 	)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
 	os.Exit(code)
 }

@@ -36,6 +36,7 @@ class Background(subprocess.Popen):
         self._stdout, self._stderr = logs.with_suffix(".stdout"), logs.with_suffix(".stderr")
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
             super().__init__(command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, process_group=0, **options)
+        del self.errors  # Popen's attribute, for text mode, would hide our method.
 
     def send(self, text):
         """Write to standard input, which stays open."""
