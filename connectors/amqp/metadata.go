@@ -24,7 +24,7 @@ var properties = map[string]func(*amqp091.Delivery) any{
 	"amqp_content_type":     func(d *amqp091.Delivery) any { return ifSet(d.ContentType) },
 	"amqp_correlation_id":   func(d *amqp091.Delivery) any { return ifSet(d.CorrelationId) },
 	"amqp_delivery_mode":    func(d *amqp091.Delivery) any { return ifSet(int64(d.DeliveryMode)) },
-	"amqp_delivery_tag":     func(d *amqp091.Delivery) any { return int64(d.DeliveryTag) }, //nolint:gosec // It counts up from 1.
+	"amqp_delivery_tag":     func(d *amqp091.Delivery) any { return int64(d.DeliveryTag) },
 	"amqp_exchange":         func(d *amqp091.Delivery) any { return d.Exchange },
 	"amqp_expiration":       func(d *amqp091.Delivery) any { return ifSet(d.Expiration) },
 	"amqp_message_id":       func(d *amqp091.Delivery) any { return ifSet(d.MessageId) },
@@ -78,7 +78,7 @@ func engineValue(value any) any {
 	case int8, int16, int32:
 		return reflect.ValueOf(v).Int()
 	case uint8, uint16, uint32:
-		return int64(reflect.ValueOf(v).Uint()) //nolint:gosec // It has 32 bits at most.
+		return int64(reflect.ValueOf(v).Uint())
 	case float32:
 		return float64(v)
 	case amqp091.Decimal:
