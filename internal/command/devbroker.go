@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -73,6 +74,9 @@ func serveDevBroker(ctx context.Context, port, registryPort int, topics []string
 
 func createTopic(cluster *kfake.Cluster, flag string) error {
 	name, count, counted := strings.Cut(flag, ":")
+	if name == "" {
+		return errors.New("the name is missing")
+	}
 	if !counted {
 		count = "1"
 	}

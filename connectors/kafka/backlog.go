@@ -1,0 +1,252 @@
+package kafka
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// Fetching waits while this much is unacknowledged, however many partitions there are.
+	maxBacklogBytes = 64 << 20
+
+	// Fetching also waits for a partition with this much waiting, but only for stallTime. After that
+	// the partition is paused, so that a halted one does not hold up the rest. Pausing at once would be
+	// slower, as a resumed partition has to sit out the fetch that is under way.
+	fullPartitionBytes = 2 << 20
+	stallTime          = time.Second
+)
+
+// consumer is what a backlog needs of a Kafka client.
+type consumer interface {
+	MarkCommitOffsets(map[string]map[int32]kgo.EpochOffset)
+	PauseFetchPartitions(map[string][]int32) map[string][]int32
+	ResumeFetchPartitions(map[string][]int32)
+}
+
+// backlog stands between the fetch loop and the engine. It decides which records go next, which offsets
+// may be committed, and when to fetch more. It calls the client with its lock held.
+type backlog struct {
+	client          consumer
+	checkpointLimit int
+
+	mu         sync.Mutex
+	changed    *sync.Cond
+	partitions map[partitionID]*partition
+	queue      []*partition // those that may have a batch to give, in turn
+	replays    []*flight
+	complete   bool  // whether `partitions` is the whole assignment, and each has an end
+	closed     error // what `next` returns from now on
+}
+
+func newBacklog(checkpointLimit int) *backlog {
+	b := &backlog{checkpointLimit: checkpointLimit, partitions: map[partitionID]*partition{}}
+	b.changed = sync.NewCond(&b.mu)
+	return b
+}
+
+// change runs fn under the lock, and wakes all who wait.
+func (b *backlog) change(fn func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	fn()
+	b.changed.Broadcast()
+}
+
+// await waits, with the lock held, for done to be true. It gives up when ctx ends or the backlog closes.
+func (b *backlog) await(ctx context.Context, done func() bool) error {
+	for watching := false; ; watching = true {
+		switch {
+		case b.closed != nil:
+			return b.closed
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case done():
+			return nil
+		case !watching:
+			defer context.AfterFunc(ctx, func() { b.change(func() {}) })()
+		}
+		b.changed.Wait()
+	}
+}
+
+func (b *backlog) close(reason error) {
+	b.change(func() { b.closed = reason })
+}
+
+func (b *backlog) partition(id partitionID) *partition {
+	p := b.partitions[id]
+	if p == nil {
+		p = &partition{id: id, end: noEnd}
+		b.partitions[id] = p
+	}
+	return p
+}
+
+// stopAt names every assigned partition with the span to read of it. Once all are read, the input ends.
+func (b *backlog) stopAt(spans map[partitionID]span) {
+	b.change(func() {
+		for id, span := range spans {
+			p := b.partition(id)
+			p.end, p.fetchedAll = span.end, span.start >= span.end
+		}
+		b.complete = true
+	})
+}
+
+func (b *backlog) add(id partitionID, highWatermark int64, records []*kgo.Record) {
+	b.change(func() {
+		p := b.partition(id)
+		p.highWatermark = highWatermark
+		p.add(records)
+		if p.fetchedAll {
+			b.pause(p)
+		}
+		b.schedule(p)
+	})
+}
+
+func (b *backlog) pause(p *partition) {
+	p.paused = true
+	b.client.PauseFetchPartitions(p.id.asMap())
+}
+
+func (b *backlog) resume(p *partition) {
+	if p.paused {
+		p.paused = false
+		b.client.ResumeFetchPartitions(p.id.asMap())
+	}
+}
+
+func (b *backlog) schedule(p *partition) {
+	if !p.scheduled && p.room(b.checkpointLimit) > 0 {
+		p.scheduled = true
+		b.queue = append(b.queue, p)
+	}
+}
+
+// awaitRoom returns when more records should be fetched.
+func (b *backlog) awaitRoom(ctx context.Context) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	patience, cancel := context.WithTimeout(ctx, stallTime)
+	defer cancel()
+	if b.await(patience, func() bool { return len(b.full()) == 0 }) != nil {
+		for _, p := range b.full() {
+			b.pause(p)
+		}
+	}
+	return b.await(ctx, func() bool {
+		total := 0
+		for _, p := range b.partitions {
+			total += p.waitingBytes + p.flyingBytes
+		}
+		return total < maxBacklogBytes
+	})
+}
+
+func (b *backlog) full() (full []*partition) {
+	for _, p := range b.partitions {
+		if !p.paused && p.waitingBytes >= fullPartitionBytes {
+			full = append(full, p)
+		}
+	}
+	return full
+}
+
+// next waits for a batch. Its caller must then call settle or replay, unless the input is closing.
+func (b *backlog) next(ctx context.Context) (*flight, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	var f *flight
+	if err := b.await(ctx, func() bool { f = b.take(); return f != nil || b.finished() }); err != nil {
+		return nil, err
+	}
+	if f == nil {
+		return nil, service.ErrEndOfInput
+	}
+	f.inPipeline = true
+	b.changed.Broadcast()
+	return f, nil
+}
+
+func (b *backlog) take() *flight {
+	for len(b.replays) > 0 {
+		f := b.replays[0]
+		if b.replays = b.replays[1:]; !f.partition.revoked {
+			return f
+		}
+	}
+	for len(b.queue) > 0 {
+		p := b.queue[0]
+		b.queue, p.scheduled = b.queue[1:], false
+		if p.revoked {
+			continue
+		}
+		f := p.launch(p.room(b.checkpointLimit))
+		if p.waitingBytes < fullPartitionBytes && !p.fetchedAll {
+			b.resume(p)
+		}
+		b.schedule(p)
+		return f
+	}
+	return nil
+}
+
+func (b *backlog) finished() bool {
+	if !b.complete {
+		return false
+	}
+	for _, p := range b.partitions {
+		if p.end != noEnd && !p.finished() {
+			return false
+		}
+	}
+	return true
+}
+
+// settle records that all of a flight is dealt with.
+func (b *backlog) settle(f *flight) {
+	b.change(func() {
+		p := f.partition
+		// Once the partition has gone, even if it has come back since, its offsets are another reader's.
+		if next, moved := p.settle(f); moved && b.partitions[p.id] == p {
+			b.client.MarkCommitOffsets(map[string]map[int32]kgo.EpochOffset{p.id.topic: {p.id.number: next}})
+		}
+		b.schedule(p)
+	})
+}
+
+// replay hands out these records of a flight again, after a delay.
+func (b *backlog) replay(f *flight, records []*kgo.Record, delay time.Duration) {
+	b.change(func() { f.records, f.inPipeline = records, false })
+	time.AfterFunc(delay, func() {
+		b.change(func() { b.replays = append(b.replays, f) })
+	})
+}
+
+// revoke gives up partitions. Until ctx ends, it waits for their batches in the pipeline, so that those can be committed.
+func (b *backlog) revoke(ctx context.Context, ids []partitionID) {
+	b.change(func() {
+		b.complete = false
+		var flights []*flight
+		for _, id := range ids {
+			p := b.partition(id)
+			p.revoked, p.waiting, p.waitingBytes = true, nil, 0
+			flights = append(flights, p.flights...)
+		}
+		_ = b.await(ctx, func() bool { // What is still out is read again by the next owner.
+			return !slices.ContainsFunc(flights, func(f *flight) bool { return f.inPipeline })
+		})
+		for _, id := range ids {
+			b.resume(b.partition(id))
+			delete(b.partitions, id)
+		}
+	})
+}

@@ -1,0 +1,166 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
+)
+
+// recordTemplate makes records of messages.
+type recordTemplate struct {
+	topic, key, partition, timestamp *service.InterpolatedString // nil where not set
+
+	// keyType gives the type of the key's value, if the key is a single expression.
+	keyType *service.InterpolatedString
+	headers *service.MetadataFilter
+}
+
+func newRecordTemplate(conf *service.ParsedConfig) (*recordTemplate, error) {
+	var t recordTemplate
+	for name, field := range map[string]**service.InterpolatedString{
+		fieldTopic: &t.topic, fieldKey: &t.key, fieldPartition: &t.partition, fieldTimestampMs: &t.timestamp,
+	} {
+		text, err := conf.FieldInterpolatedString(name)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		if static, ok := text.Static(); !ok || static != "" {
+			*field = text
+		}
+	}
+	key, keyErr := conf.FieldString(fieldKey)
+	partitioner, partitionerErr := conf.FieldString(fieldPartitioner)
+	headers, headersErr := conf.FieldMetadataFilter(fieldMetadata)
+	if err := errors.Join(keyErr, partitionerErr, headersErr); err != nil {
+		return nil, err
+	}
+	if t.topic == nil {
+		return nil, errors.New("topic is empty")
+	}
+	if (partitioner == "manual") != (t.partition != nil) {
+		return nil, errors.New(partitionNeedsManual)
+	}
+	t.headers = headers
+
+	// This parses only if all that is between the outer braces is one expression.
+	if inner, ok := strings.CutPrefix(key, "${!"); ok && strings.HasSuffix(inner, "}") && !strings.Contains(inner, "${!") {
+		t.keyType, _ = service.NewInterpolatedString("${! (" + strings.TrimSuffix(inner, "}") + ").type() }")
+	}
+	return &t, nil
+}
+
+// forBatch returns a function that fills in the record for one of a batch's messages.
+func (t *recordTemplate) forBatch(batch service.MessageBatch) func(int, *kgo.Record) error {
+	executor := func(text *service.InterpolatedString) *service.MessageBatchInterpolationExecutor {
+		if text == nil {
+			return nil
+		}
+		return batch.InterpolationExecutor(text)
+	}
+	topic, key, keyType := executor(t.topic), executor(t.key), executor(t.keyType)
+	partition, timestamp := executor(t.partition), executor(t.timestamp)
+	now := time.Now()
+
+	return func(i int, r *kgo.Record) (err error) {
+		if r.Value, err = recordValue(batch[i]); err != nil {
+			return err
+		}
+		if r.Topic, err = topic.TryString(i); err != nil {
+			return fmt.Errorf("%s: %w", fieldTopic, err)
+		}
+		if key != nil {
+			if r.Key, err = recordKey(key, keyType, i); err != nil {
+				return fmt.Errorf("%s: %w", fieldKey, err)
+			}
+		}
+		if partition != nil {
+			number, err := wholeNumber(partition, i, 31)
+			if err != nil {
+				return fmt.Errorf("%s: %w", fieldPartition, err)
+			}
+			r.Partition = int32(number)
+		}
+		r.Timestamp = now
+		if timestamp != nil {
+			millis, err := wholeNumber(timestamp, i, 43) // The client counts in nanoseconds, which end in 2262.
+			if err != nil {
+				return fmt.Errorf("%s: %w", fieldTimestampMs, err)
+			}
+			r.Timestamp = time.UnixMilli(millis)
+		}
+		r.Headers = t.recordHeaders(batch[i])
+		return nil
+	}
+}
+
+func recordValue(msg *service.Message) ([]byte, error) {
+	if err := msg.GetError(); errors.Is(err, kafkamsg.ErrNotEncoded) {
+		return nil, fmt.Errorf("refusing a message that is flagged by schema_registry_encode: %w", err)
+	}
+	if kafkamsg.IsTombstone(msg) {
+		return nil, nil
+	}
+	value, err := msg.AsBytes()
+	switch {
+	case err != nil || len(value) > 0:
+		return value, err
+	case msg.HasStructured(): // The engine's JSON encoder fails in silence.
+		return nil, errors.New("the message holds a value that JSON cannot, such as NaN")
+	default:
+		return []byte{}, nil
+	}
+}
+
+func recordKey(key, keyType *service.MessageBatchInterpolationExecutor, i int) ([]byte, error) {
+	text, err := key.TryBytes(i)
+	if err != nil {
+		return nil, err
+	}
+	if len(text) == 0 {
+		return []byte{}, nil
+	}
+	if keyType != nil && string(text) == "null" {
+		if kind, err := keyType.TryString(i); err != nil || kind != "string" && kind != "bytes" {
+			return nil, err
+		}
+	}
+	return text, nil
+}
+
+func wholeNumber(field *service.MessageBatchInterpolationExecutor, i, bits int) (int64, error) {
+	text, err := field.TryString(i)
+	if err != nil {
+		return 0, err
+	}
+	// As a float, because Bloblang writes the results of its arithmetic like 1.7e+12.
+	number, err := strconv.ParseFloat(text, 64)
+	if limit := int64(1) << bits; err != nil || number < 0 || number >= float64(limit) || number != float64(int64(number)) {
+		return 0, fmt.Errorf("expected a whole number from 0 to %d, got %q", limit-1, text)
+	}
+	return int64(number), nil
+}
+
+func (t *recordTemplate) recordHeaders(msg *service.Message) (headers []kgo.RecordHeader) {
+	if t.headers.IsEmpty() {
+		return nil
+	}
+	_ = t.headers.WalkMut(msg, func(name string, value any) error {
+		header := kgo.RecordHeader{Key: name}
+		if value != nil {
+			text, _ := msg.MetaGet(name)
+			header.Value = []byte(text)
+		}
+		headers = append(headers, header)
+		return nil
+	})
+	slices.SortFunc(headers, func(a, b kgo.RecordHeader) int { return strings.Compare(a.Key, b.Key) })
+	return headers
+}
