@@ -27,6 +27,7 @@ func main() {
 		service.CLIOptSetBinaryName("rp-connect-python"),
 		service.CLIOptAddCommand(command.DevBroker()),
 		service.CLIOptAddCommand(command.Link()),
+		service.CLIOptAddCommand(command.Proxy()),
 		service.CLIOptSetVersion(version, ""),
 	)
 	if err != nil {

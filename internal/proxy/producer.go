@@ -1,0 +1,155 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkaconn"
+)
+
+const (
+	// queueBytes bounds the records that Kafka has not confirmed. Each counts recordOverhead more than its size.
+	queueBytes     = 64 << 20
+	recordOverhead = 1 << 10
+	queueTimeout   = time.Second
+
+	// produceTimeout is how long a call, or the shutdown, waits for Kafka to confirm.
+	produceTimeout = 30 * time.Second
+
+	defaultBatchBytes = 1_000_012 // Kafka's smallest default for max.message.bytes
+)
+
+// producer writes a cluster's records. It keeps trying each until Kafka takes or refuses it, whatever becomes of the
+// call: the client fails a partition's records all together, so one caller's deadline would lose others' records.
+type producer struct {
+	cluster     *cluster
+	client      *kgo.Client
+	abandon     context.CancelFunc
+	queue       *semaphore.Weighted
+	batchLimits sync.Map // int32 by topic
+	asyncFailed atomic.Int64
+}
+
+func newProducer(c *cluster) (_ *producer, err error) {
+	ctx, abandon := context.WithCancel(context.Background())
+	p := &producer{cluster: c, abandon: abandon, queue: semaphore.NewWeighted(queueBytes)}
+	options := []kgo.Opt{
+		kgo.WithContext(ctx),
+		kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.ProducerLinger(0),
+		kgo.RecordPartitioner(kafkaconn.FNV1aPartitioner()),
+		kgo.MaxBufferedRecords(2 * queueBytes / recordOverhead), // Never reached, so that Produce never blocks.
+		kgo.ProducerBatchMaxBytesFn(p.batchLimit),
+	}
+	if c.settings.AutoCreateTopics {
+		options = append(options, kgo.AllowAutoTopicCreation())
+	}
+	p.client, err = c.connect(options...)
+	return p, err
+}
+
+// batchLimit is the topic's own max.message.bytes. A larger batch would be refused whole, small records and all.
+func (p *producer) batchLimit(topic string) int32 {
+	if topic == "" { // The client checks this function so when it is made.
+		return defaultBatchBytes
+	}
+	if known, ok := p.batchLimits.Load(topic); ok {
+		return known.(int32)
+	}
+	limit := int32(defaultBatchBytes)
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	described, _ := p.cluster.admin.DescribeTopicConfigs(ctx, topic) // One may be allowed to write and not to describe.
+	for _, resource := range described {
+		for _, config := range resource.Configs {
+			if n, err := strconv.Atoi(config.MaybeValue()); config.Key == "max.message.bytes" && err == nil {
+				limit = int32(min(max(n, 512), maxRequestBytes)) // The client takes no limit under 512.
+			}
+		}
+	}
+	p.batchLimits.Store(topic, limit)
+	return limit
+}
+
+// produce returns once all replicas have the record, whose partition and offset are then set.
+func (p *producer) produce(ctx context.Context, record *kgo.Record, size int) error {
+	outcome := make(chan error, 1)
+	if err := p.enqueue(ctx, record, size, func(err error) { outcome <- err }); err != nil {
+		return err
+	}
+	select {
+	case err := <-outcome:
+		switch {
+		case isUnknownTopic(err):
+			return status.Errorf(codes.InvalidArgument, "unknown topic %q", record.Topic)
+		case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
+			return status.Errorf(codes.InvalidArgument,
+				"a record of %d bytes is too large for topic %q (max.message.bytes): %v", size, record.Topic, err)
+		}
+		return err
+	case <-time.After(produceTimeout):
+		return fmt.Errorf("no broker confirmed the record within %s; it may still be written", produceTimeout)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// produceAsync returns once the record is queued.
+func (p *producer) produceAsync(ctx context.Context, record *kgo.Record, size int) error {
+	return p.enqueue(ctx, record, size, func(err error) {
+		if err != nil {
+			p.cluster.log.With("topic", record.Topic, "async_failures", p.asyncFailed.Add(1)).
+				Errorf("An asynchronous record was not written: %v", err)
+		}
+	})
+}
+
+func (p *producer) enqueue(ctx context.Context, record *kgo.Record, size int, done func(error)) error {
+	cost := int64(min(size+recordOverhead, queueBytes))
+	if !p.queue.TryAcquire(cost) {
+		ctx, cancel := context.WithTimeout(ctx, queueTimeout)
+		defer cancel()
+		switch err := p.queue.Acquire(ctx, cost); {
+		case err == nil:
+		case p.cluster.isStopping():
+			return errShuttingDown
+		default:
+			return status.Errorf(codes.ResourceExhausted,
+				"%d MiB of records are already waiting for Kafka, so this one was not queued", queueBytes>>20)
+		}
+	}
+	p.client.Produce(context.Background(), record, func(_ *kgo.Record, err error) {
+		done(err)
+		p.queue.Release(cost)
+	})
+	return nil
+}
+
+// close waits for the queue to empty, by taking all of it, which also keeps new records out.
+func (p *producer) close() (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), produceTimeout)
+	defer cancel()
+	if p.queue.Acquire(ctx, queueBytes) != nil {
+		err = fmt.Errorf("no broker confirmed %d queued records within %s", p.client.BufferedProduceRecords(), produceTimeout)
+	}
+	p.abandon()
+	p.client.Close()
+	if err != nil {
+		_ = p.queue.Acquire(context.Background(), queueBytes) // Closing has failed the rest; this awaits their count.
+	}
+	if failed := p.asyncFailed.Load(); failed > 0 {
+		p.cluster.log.Errorf("%d asynchronous records were not written in all", failed)
+	}
+	return err
+}

@@ -1,0 +1,261 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// handoverGrace is how long a partition that is being given up waits for the acknowledgements of its pending messages.
+const handoverGrace = 2 * time.Second
+
+type groupTopic struct{ group, topic string }
+
+// subscription is one member of a consumer group, reading one topic into a dispatcher.
+// A group that consumes several topics has a member for each, so that each can come and go alone.
+type subscription struct {
+	groupTopic
+	*dispatcher
+	cluster *cluster
+	log     *service.Logger
+	client  *kgo.Client
+
+	stop     context.CancelFunc
+	started  chan struct{} // closed once the starting point is fixed, or startErr is set
+	startErr error
+	done     chan struct{} // closed once the group is left
+
+	// newest is where the partitions ended at the first call. Joining takes seconds, and a new group
+	// must get what is written meanwhile.
+	newest map[int32]int64
+	// fetchedCommits passes from onFetched to onAssigned, which the client calls in turn.
+	fetchedCommits map[int32]position
+	// committing keeps an older position from overtaking a newer one. Take it before the dispatcher's lock.
+	committing sync.Mutex
+}
+
+// subscribe starts a subscription, which calls forget when it has ended.
+func subscribe(c *cluster, key groupTopic, forget func()) *subscription {
+	ctx, stop := context.WithCancel(context.Background())
+	s := &subscription{
+		groupTopic: key,
+		cluster:    c,
+		log:        c.log.With("group", key.group, "topic", key.topic),
+		stop:       stop,
+		started:    make(chan struct{}),
+		done:       make(chan struct{}),
+	}
+	s.dispatcher = newDispatcher(c.settings, s.pauseFetching)
+	go func() {
+		defer close(s.done)
+		defer forget()
+		s.run(ctx)
+	}()
+	return s
+}
+
+func (s *subscription) run(ctx context.Context) {
+	clientCtx, abandon := context.WithCancel(context.Background())
+	defer abandon()
+	if s.startErr = s.join(ctx, clientCtx); ctx.Err() != nil && s.startErr != nil {
+		s.startErr = errClosed
+	}
+	close(s.started)
+	if s.startErr != nil {
+		return
+	}
+	s.log.Info("Joining the group")
+
+	var background sync.WaitGroup
+	background.Go(func() { s.pump(ctx) })
+	background.Go(func() { s.maintain(ctx) })
+	<-ctx.Done()
+	s.close()
+	background.Wait()
+
+	s.handOver(s.assigned())
+	leaveCtx, cancel := context.WithTimeout(clientCtx, requestTimeout)
+	defer cancel()
+	if err := s.client.LeaveGroupContext(leaveCtx); err != nil {
+		s.log.Warnf("Could not tell the broker of leaving the group: %v", err)
+	}
+	abandon()
+	s.client.CloseAllowingRebalance()
+	s.log.Info("Left the group")
+}
+
+func (s *subscription) join(ctx, clientCtx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	s.newest, err = listOffsets(ctx, s.cluster.admin.ListCommittedOffsets, s.topic)
+	if err != nil && !isUnknownTopic(err) { // A topic that is created later is read from its start.
+		return err
+	}
+	s.client, err = s.cluster.connect(
+		kgo.WithContext(clientCtx),
+		kgo.ConsumerGroup(s.group),
+		kgo.ConsumeTopics(s.topic),
+		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer()),
+		kgo.SessionTimeout(s.settings.SessionTimeout),
+		kgo.HeartbeatInterval(min(time.Second, s.settings.SessionTimeout/3)),
+		kgo.MetadataMaxAge(30*time.Second),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords(),
+		kgo.FetchMaxBytes(8<<20),
+		kgo.FetchMaxWait(500*time.Millisecond), // A resumed partition waits for the fetch in flight.
+		kgo.DisableAutoCommit(),
+		kgo.BlockRebalanceOnPoll(),
+		kgo.OnOffsetsFetched(s.onFetched),
+		kgo.AdjustFetchOffsetsFn(s.onAssigned),
+		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
+			<-s.started
+			s.handOver(revoked[s.topic])
+		}),
+		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
+			s.committing.Lock()
+			defer s.committing.Unlock()
+			s.drop(lost[s.topic])
+		}),
+	)
+	return err
+}
+
+func (s *subscription) onFetched(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
+	s.fetchedCommits = map[int32]position{}
+	for _, topic := range response.Groups[0].Topics {
+		for _, p := range topic.Partitions {
+			s.fetchedCommits[p.Partition] = position{p.Offset, *cmp.Or(p.Metadata, new(string))}
+		}
+	}
+	return nil
+}
+
+// onAssigned gives each new partition an exact starting offset. The next commit stores it, before any
+// acknowledgement, or a restart would jump to a later "newest".
+func (s *subscription) onAssigned(
+	ctx context.Context, offsets map[string]map[int32]kgo.Offset,
+) (map[string]map[int32]kgo.Offset, error) {
+	begins, ends, err := s.cluster.bounds(ctx, s.topic)
+	if err != nil {
+		return nil, err
+	}
+	for id := range offsets[s.topic] {
+		stored := s.fetchedCommits[id]
+		acks := stored.acks(ends[id])
+		switch {
+		case stored.offset >= 0:
+		case stored.offset == offsetOldest || s.settings.StartAtEarliest:
+			acks.floor = begins[id]
+		default:
+			acks.floor = max(begins[id], s.newest[id])
+		}
+		offsets[s.topic][id] = kgo.NewOffset().At(acks.floor)
+		s.assign(newPartition(id, acks, stored))
+	}
+	return offsets, nil
+}
+
+func (s *subscription) handOver(ids []int32) {
+	if len(ids) == 0 {
+		return
+	}
+	s.retire(ids, handoverGrace)
+	s.committing.Lock()
+	defer s.committing.Unlock()
+	s.commit()
+	s.drop(ids)
+}
+
+func (s *subscription) pauseFetching(id int32, paused bool) {
+	partitions := map[string][]int32{s.topic: {id}}
+	if paused {
+		s.client.PauseFetchPartitions(partitions)
+	} else {
+		s.client.ResumeFetchPartitions(partitions)
+	}
+}
+
+func (s *subscription) pump(ctx context.Context) {
+	for s.awaitDemand(ctx) {
+		fetches := s.client.PollFetches(ctx)
+		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+			if p.Err != nil && ctx.Err() == nil {
+				s.log.With("partition", p.Partition).Errorf("Could not consume: %v", p.Err)
+				s.fail(p.Err)
+			}
+			s.feed(p.Partition, p.Records)
+		})
+		s.client.AllowRebalance()
+	}
+}
+
+// maintain commits on a timer, and stops the subscription once it is idle.
+func (s *subscription) maintain(ctx context.Context) {
+	commits, idleChecks := time.Tick(s.settings.CommitPeriod), time.Tick(min(time.Second, s.settings.IdleTimeout))
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-commits:
+			s.committing.Lock()
+			s.commit()
+			s.committing.Unlock()
+		case now := <-idleChecks:
+			if s.idle(now) {
+				s.stop()
+			}
+		}
+	}
+}
+
+// commit stores the positions that have moved; one that fails is still uncommitted the next time.
+func (s *subscription) commit() {
+	moved := s.uncommitted()
+	if len(moved) == 0 {
+		return
+	}
+	offsets := map[int32]kgo.EpochOffset{}
+	for id, p := range moved {
+		offsets[id] = kgo.EpochOffset{Epoch: -1, Offset: p.offset}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	ctx = kgo.PreCommitFnContext(ctx, func(request *kmsg.OffsetCommitRequest) error {
+		for _, topic := range request.Topics {
+			for i, p := range topic.Partitions {
+				topic.Partitions[i].Metadata = new(moved[p.Partition].metadata)
+			}
+		}
+		return nil
+	})
+	s.client.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{s.topic: offsets},
+		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
+			if err == nil {
+				err = s.noteCommitted(moved, response)
+			}
+			if err != nil && !errors.Is(err, kerr.RebalanceInProgress) {
+				s.log.Warnf("Could not commit offsets: %v", err)
+			}
+		})
+}
+
+func (s *subscription) noteCommitted(sent map[int32]position, response *kmsg.OffsetCommitResponse) (failure error) {
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				failure = fmt.Errorf("partition %d: %w", p.Partition, err)
+			} else {
+				s.markStored(p.Partition, sent[p.Partition])
+			}
+		}
+	}
+	return failure
+}
