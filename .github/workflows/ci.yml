@@ -32,7 +32,10 @@ jobs:
       - if: matrix.target == 'test-all'
         uses: mamba-org/setup-micromamba@v2
       - if: matrix.target == 'test-all'
-        run: sudo apt-get update && sudo apt-get install -y python3-venv libpython3-dev
+        run: |
+          sudo apt-get update && sudo apt-get install -y bubblewrap python3-venv libpython3-dev
+          # bubblewrap gives one test a read-only file system, and needs a user namespace.
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make ${{ matrix.target }}
 
   wheels:
