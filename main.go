@@ -16,6 +16,7 @@ import (
 
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/kafka"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/prometheus"
+	_ "github.com/rp-connect-python/rp-connect-python/connectors/registry"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/scanner"
 )
 

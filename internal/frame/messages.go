@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/logical"
 )
 
 // Needs says what Python code can read of a message. Nothing else is sent.
@@ -59,7 +61,8 @@ func (w *Writer) item(message *service.Message, needs Needs) {
 	}
 	if needs.Value && message.HasStructured() {
 		// A message with both forms is sent as bytes, which keep the order of keys, unless that loses types.
-		if value, _ := message.AsStructured(); !message.HasBytes() || HasTypes(value) {
+		plain, _ := message.AsStructured()
+		if value, typed := logical.ViewOf(message).Typed(logical.Content, plain); typed || !message.HasBytes() || HasTypes(value) {
 			w.Begin()
 			w.Value(value)
 			if needs.Content {
@@ -78,15 +81,18 @@ func (w *Writer) content(message *service.Message) {
 }
 
 func (w *Writer) metadata(message *service.Message, keys []string) {
+	view := logical.ViewOf(message)
 	w.Begin()
 	if keys == nil {
 		_ = message.MetaWalkMut(func(key string, value any) error {
+			value, _ = view.Typed(key, value)
 			w.entry(key, value)
 			return nil
 		})
 	}
 	for _, key := range keys {
 		if value, found := message.MetaGetMut(key); found {
+			value, _ = view.Typed(key, value)
 			w.entry(key, value)
 		}
 	}
