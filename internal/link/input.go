@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ const (
 type delivery struct {
 	batch service.MessageBatch
 	ack   service.AckFunc
+	first int // The index of its first message, in the read that gave it.
 }
 
 type input struct {
@@ -57,7 +59,7 @@ func (in *input) readAhead(ctx context.Context) {
 			in.end()
 			return
 		}
-		if !in.add(delivery{batch, ack}) {
+		if !in.add(delivery{batch: batch, ack: ack}) {
 			return
 		}
 	}
@@ -110,7 +112,8 @@ func (in *input) read() (int64, service.MessageBatch, error) {
 		in.changed.Wait()
 	}
 	batch := make(service.MessageBatch, 0, in.messages)
-	for _, d := range in.waiting {
+	for i, d := range in.waiting {
+		in.waiting[i].first = len(batch)
 		batch = append(batch, d.batch...)
 	}
 	in.lastNumber++
@@ -121,17 +124,19 @@ func (in *input) read() (int64, service.MessageBatch, error) {
 }
 
 // settle rejects the messages of one read that failures names by index, and acknowledges the others.
-func (in *input) settle(ctx context.Context, number int64, failures map[int]string) error {
+// It leaves for a later call any of the engine's batches that is not wholly among the first upTo messages.
+func (in *input) settle(ctx context.Context, number int64, failures map[int]string, upTo int) error {
 	in.mu.Lock()
 	deliveries := in.unsettled[number]
 	delete(in.unsettled, number)
+	if i := slices.IndexFunc(deliveries, func(d delivery) bool { return d.first+len(d.batch) > upTo }); i >= 0 {
+		deliveries, in.unsettled[number] = deliveries[:i], deliveries[i:]
+	}
 	in.mu.Unlock()
 
 	var errs []error
-	first := 0
 	for _, d := range deliveries {
-		errs = append(errs, d.ack(ctx, outcome(d.batch, first, failures)))
-		first += len(d.batch)
+		errs = append(errs, d.ack(ctx, outcome(d.batch, d.first, failures)))
 	}
 	return errors.Join(errs...)
 }

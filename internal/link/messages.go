@@ -8,7 +8,7 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 )
 
-// handleInput answers ("read", handle) with (number, batch), and takes ("settle", handle, number, failures).
+// handleInput answers ("read", handle) with (number, batch), and takes ("settle", handle, number, failures, upTo).
 func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request frame.Tuple) error {
 	if frame.Item[string](request, 0) == "settle" {
 		failures := map[int]string{}
@@ -16,7 +16,7 @@ func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request fr
 			failure, _ := item.(frame.Tuple)
 			failures[int(frame.Item[int64](failure, 0))] = frame.Item[string](failure, 1)
 		}
-		return in.settle(s.ctx, frame.Item[int64](request, 2), failures)
+		return in.settle(s.ctx, frame.Item[int64](request, 2), failures, int(frame.Item[int64](request, 4)))
 	}
 	go func() {
 		number, batch, err := in.read()

@@ -61,6 +61,17 @@ def test_exactly_the_rejected_messages_come_again(link, batch_size):
     assert sorted(seen) == sorted([*range(1, 71), *rejected])
 
 
+def test_part_of_a_read_can_be_settled(link):
+    source = link.input(counting(600, batch_size=3))
+    batch = source.read()
+    while len(batch) < 6:
+        batch.ack()
+        batch = source.read()
+    batch.settle({1: "again"}, up_to=4)
+    batch.settle({0: "too late", 1: "again", 3: "again"})
+    assert sorted(n for n in drain(source) if n <= batch.values[-1]) == [batch.values[1], batch.values[3]]
+
+
 def test_a_closed_input_wakes_its_reader(link):
     source = link.input(counting(0, interval="1h"))
     unsettled = source.read()

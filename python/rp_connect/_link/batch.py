@@ -52,24 +52,29 @@ class Batch:
 class InputBatch(Batch):
     """A batch that awaits its outcome. Only the first `ack`, `nack` or `settle` counts."""
 
-    def __init__(self, frame: Any, settle: Callable[[list[tuple[int, str]]], None]) -> None:
+    def __init__(self, frame: Any, settle: Callable[[list[tuple[int, str]], int], None]) -> None:
         super().__init__(frame)
         self._settle = settle
 
     def ack(self) -> None:
         """Acknowledge every message."""
-        self._settle([])
+        self._settle([], len(self))
 
     def nack(self, error: object) -> None:
         """Reject every message. Most inputs then give them again, unless `auto_replay_nacks` is false."""
         self.settle(dict.fromkeys(range(len(self)), error))
 
-    def settle(self, failures: Mapping[int, object]) -> None:
-        """Reject the messages at these indexes, each with its error, and acknowledge the others."""
+    def settle(self, failures: Mapping[int, object], up_to: int | None = None) -> None:
+        """Reject the messages at these indexes, each with its error, and acknowledge the others.
+
+        Slow work can report its progress: `up_to` settles only those of the engine's own batches that lie within the
+        first so many messages. Each later call must repeat the failures so far.
+        """
         for index in failures:
             if not 0 <= index < len(self):
                 raise IndexError(f"no message {index} in a batch of {len(self)}")
-        self._settle([(int(index), f"{error}") for index, error in failures.items()])
+        rejections = [(int(index), f"{error}") for index, error in failures.items()]
+        self._settle(rejections, len(self) if up_to is None else up_to)
 
 
 def encode(messages: Sequence[Any], columns: Columns | None, typed: bool) -> tuple[list[Any], dict[str, list[Any]]]:
