@@ -127,7 +127,9 @@ class RabbitMQ:
 
     def _configure(self):
         key = self._folder / "key.pem"
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=rabbit -addext subjectAltName=IP:127.0.0.1"
+        request = (
+            "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=rabbit -addext subjectAltName=IP:127.0.0.1"
+        )
         subprocess.run([*request.split(), "-keyout", key, "-out", self.ca_file], check=True, capture_output=True)
         settings = {
             "listeners.tcp.1": f"127.0.0.1:{self.port}",

@@ -36,6 +36,7 @@ func outputSpec() *service.ConfigSpec {
 		Description(`
 A message counts as delivered once the broker confirms it. One that no queue takes is an error, for that message alone.
 If the connection is lost, the batch is sent again on the next, so a message may arrive twice.
+A message that `+"`rp_connect.rabbit:Encode`"+` has flagged is refused, until `+"`catch`"+` clears the flag.
 
 Metadata becomes headers, with names and types unchanged, except for the `+"`amqp_*`"+` keys that the input adds.
 A batch keeps its order; set `+"`max_in_flight: 1`"+` to keep the order between batches too.`).

@@ -3,6 +3,7 @@ package amqp
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -10,6 +11,9 @@ import (
 
 // frameReserve is the part of a header frame kept for its framing and the fixed-width properties.
 const frameReserve = 64
+
+// unencodedMark is in the error flag of a message that rp_connect.rabbit:Encode failed on, which no consumer could read.
+const unencodedMark = "InvalidRecordError"
 
 // outgoing is a message on its way to the broker.
 type outgoing struct {
@@ -103,6 +107,10 @@ func (t *template) render(batch service.MessageBatch, frameSize int) []*outgoing
 	for i, msg := range batch {
 		m := t.base
 		messages[i] = &m
+		if flag := msg.GetError(); flag != nil && strings.Contains(flag.Error(), unencodedMark) {
+			m.err = fmt.Errorf("not publishing a message that could not be encoded: %w", flag)
+			continue
+		}
 		if m.err = interpolate(&m, varying, i); m.err != nil {
 			continue
 		}

@@ -1,0 +1,125 @@
+package amqp
+
+import (
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+// strictBroker applies AMQP's rules for settling, and records what became of each tag.
+type strictBroker struct {
+	amqp091.Acknowledger
+	t *testing.T
+
+	mu       sync.Mutex
+	outcomes map[uint64]string
+	frames   int
+}
+
+func (b *strictBroker) Ack(tag uint64, multiple bool) error {
+	return b.settle(tag, multiple, "acknowledged")
+}
+
+func (b *strictBroker) Nack(tag uint64, multiple, requeue bool) error {
+	return b.settle(tag, multiple, map[bool]string{true: "requeued", false: "rejected"}[requeue])
+}
+
+func (b *strictBroker) settle(tag uint64, multiple bool, outcome string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.frames++
+	if b.outcomes[tag] != "" {
+		b.t.Errorf("tag %d was settled twice", tag)
+	}
+	b.outcomes[tag] = outcome
+	for earlier := uint64(1); multiple && earlier < tag; earlier++ {
+		if b.outcomes[earlier] == "" {
+			b.outcomes[earlier] = outcome
+		}
+	}
+	return nil
+}
+
+func TestEachDeliveryGetsItsOwnOutcomeInAnyOrder(t *testing.T) {
+	for seed := range uint64(200) {
+		synctest.Test(t, func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			broker := &strictBroker{t: t, outcomes: map[uint64]string{}}
+			l, want := newLedger(broker), map[uint64]string{}
+			for batch := range slices.Chunk(random.Perm(12), 1+random.IntN(6)) {
+				var delivered []uint64
+				for _, index := range batch {
+					tag := uint64(index + 1)
+					l.record(tag)
+					switch random.IntN(6) {
+					case 0:
+						want[tag] = "rejected"
+						_ = l.reject(tag)
+					case 1:
+						want[tag] = "requeued"
+						l.requeueAfter(tag, "consumer", time.Duration(random.IntN(3))*time.Second)
+					default:
+						want[tag] = "acknowledged"
+						delivered = append(delivered, tag)
+					}
+				}
+				_ = l.acknowledge(delivered)
+				time.Sleep(time.Second)
+			}
+			time.Sleep(time.Minute)
+			if _, waiting := l.countWaiting("consumer"); waiting != 0 || !maps.Equal(broker.outcomes, want) {
+				t.Errorf("seed %d: got %v with %d waiting, want %v", seed, broker.outcomes, waiting, want)
+			}
+		})
+	}
+}
+
+func TestABatchInOrderTakesOneFrame(t *testing.T) {
+	broker := &strictBroker{t: t, outcomes: map[uint64]string{}}
+	l := newLedger(broker)
+	l.record(4)
+	_ = l.acknowledge([]uint64{1, 2, 3})
+	if broker.frames != 1 || len(broker.outcomes) != 3 {
+		t.Errorf("got %v in %d frames", broker.outcomes, broker.frames)
+	}
+}
+
+func TestTheDelayDoublesUpToItsLimitAndStartsAfreshAfterASuccess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		delays, d := newRequeueDelays(), &amqp091.Delivery{Body: []byte("poison")}
+		for try := range 12 {
+			got := delays.next(d)
+			if want := min(firstRequeueDelay<<try, maxRequeueDelay); got != want {
+				t.Errorf("try %d: got %v, want %v", try, got, want)
+			}
+			time.Sleep(got)
+			d.Redelivered = true
+		}
+		delays.forget(d)
+		if got := delays.next(d); got != firstRequeueDelay {
+			t.Errorf("after a success: got %v", got)
+		}
+	})
+}
+
+func TestAFailureThatCannotBeTracedFailsTheWholeBatch(t *testing.T) {
+	source := service.MessageBatch{service.NewMessage(nil), service.NewMessage(nil)}
+	indexer, cause := source.Index(), errors.New("refused")
+	written := service.MessageBatch{source[1].Copy(), service.NewMessage(nil)}
+
+	nack := service.NewBatchError(written, cause).Failed(0, cause)
+	if got := failuresOf(nack, indexer, 2); got[0] != nil || got[1] == nil {
+		t.Errorf("a copy failed: got %v", got)
+	}
+	if got := failuresOf(nack.Failed(1, cause), indexer, 2); got[0] == nil || got[1] == nil {
+		t.Errorf("a new message failed: got %v", got)
+	}
+}

@@ -1,0 +1,159 @@
+"""One queue's consumer: an `amqp_0_9` input in a child engine, and the threads that serve it."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+from rp_connect._link import Input, InputBatch, Link, LinkError
+from rp_connect._message import Message
+from rp_connect.rabbit._envelope import RabbitMessage
+from rp_connect.rabbit._errors import InvalidMessageError, TransientRabbitError
+from rp_connect.rabbit._registry import SchemaRegistry, Version
+
+logger = logging.getLogger("rp_connect.rabbit")
+
+REJECT, REQUEUE = "reject", "requeue"
+_RESTART_SECONDS = 1.0
+_SETTLE_SECONDS = 0.02
+
+# The metadata that the input adds to a message's headers.
+_PROPERTIES = frozenset(
+    f"amqp_{name}"
+    for name in (
+        *("app_id", "consumer_tag", "content_encoding", "content_type", "correlation_id", "delivery_mode"),
+        *("delivery_tag", "exchange", "expiration", "message_id", "priority", "redelivered", "reply_to"),
+        *("routing_key", "timestamp", "type", "user_id"),
+    )
+)
+
+
+class Handler(NamedTuple):
+    process: Callable[[RabbitMessage], bool]
+    reader_version: Version | None
+
+
+class Consumer:
+    """Starts at once, and runs until `stop`.
+
+    One thread reads ahead of the one that processes, as far as the prefetch count allows, since the engine reports a
+    lost connection only while it is being read.
+    """
+
+    def __init__(self, fields: Mapping[str, Any], handlers: Mapping[str, Handler], registry: SchemaRegistry) -> None:
+        self._config = {"amqp_0_9": {**fields, "nack_reject_patterns": [f"^{REJECT}$"]}}
+        self._queue = fields["queue"]
+        self._handlers = handlers
+        self._registry = registry
+        self._stopping = threading.Event()
+        # Each batch, with the number of the connection that it came on. None ends the processing thread.
+        self._backlog: SimpleQueue[tuple[int, InputBatch, list[Message]] | None] = SimpleQueue()
+        self._connection = 0
+        self._link, self._input = self._open()
+        self._reader = threading.Thread(target=self._read, name=f"rabbit-read-{self._queue}", daemon=True)
+        self._worker = threading.Thread(target=self._work, name=f"rabbit-{self._queue}", daemon=True)
+        self._opening = threading.Lock()
+        self._reader.start()
+        self._worker.start()
+
+    @property
+    def is_connected(self) -> bool:
+        return self._reader.is_alive() and self._worker.is_alive() and self._input.connected
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._backlog.put(None)
+
+    def join(self) -> None:
+        if threading.current_thread() is not self._worker:  # A processor may stop its own stack.
+            self._worker.join()
+            self._reader.join()
+
+    def _open(self) -> tuple[Link, Input]:
+        link = Link()
+        try:
+            return link, link.input(self._config, connect_timeout=None)
+        except BaseException:
+            link.close()
+            raise
+
+    def _read(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                for batch in self._input:
+                    messages = batch.messages
+                    if messages[0].metadata["amqp_delivery_tag"] == 1:
+                        self._connection += 1
+                    self._backlog.put((self._connection, batch, messages))
+                return
+            except LinkError as error:
+                self._restart(error)
+
+    def _restart(self, cause: Exception) -> None:
+        if not threading.main_thread().is_alive():  # The program is exiting, which closes every link.
+            self.stop()
+        if self._stopping.is_set():
+            return
+        logger.error("The engine that consumes queue %r has ended, and will be started again: %s", self._queue, cause)
+        self._connection += 1
+        self._link.close()
+        self._stopping.wait(_RESTART_SECONDS)
+        with self._opening:
+            try:
+                if not self._stopping.is_set():
+                    self._link, self._input = self._open()
+            except (LinkError, OSError) as error:
+                logger.error("Cannot start the engine that consumes queue %r: %s", self._queue, error)
+
+    def _work(self) -> None:
+        try:
+            while (entry := self._backlog.get()) is not None:
+                with contextlib.suppress(LinkError):  # The engine has ended, which the reader sees to.
+                    self._process(*entry)
+        finally:
+            self._stopping.set()
+            with self._opening:
+                self._link.close()
+
+    def _process(self, connection: int, batch: InputBatch, messages: list[Message]) -> None:
+        failures: dict[int, str] = {}
+        settled_at = time.monotonic()
+        for index, message in enumerate(messages):
+            # What came on an earlier connection is back in the queue, and would be processed twice.
+            if self._stopping.is_set() or connection != self._connection:
+                failures[index] = REQUEUE
+            elif failure := self._handle(message):
+                failures[index] = failure
+            if (now := time.monotonic()) - settled_at > _SETTLE_SECONDS:
+                batch.settle(failures, up_to=index + 1)
+                settled_at = now
+        batch.settle(failures)
+
+    def _handle(self, incoming: Message) -> str | None:
+        """Process a message, and return `REJECT`, `REQUEUE`, or `None` to acknowledge it."""
+        headers = {name: value for name, value in incoming.metadata.items() if name not in _PROPERTIES}
+        message = RabbitMessage(headers, incoming.content)
+        try:
+            try:
+                handler = self._handler_of(message.subject)
+                message.decode(self._registry, handler.reader_version)
+            except InvalidMessageError as error:
+                logger.error("Rejected a message from queue %r: %s", self._queue, error)
+                return REJECT
+            if handler.process(message):
+                return None
+            logger.warning("Rejected a message from queue %r: its processor returned false", self._queue)
+            return REJECT
+        except TransientRabbitError as error:
+            logger.warning("Will requeue a message from queue %r: %s", self._queue, error)
+        except BaseException:  # Even SystemExit would end only this thread, in silence.
+            logger.exception("Will requeue a message from queue %r, as its processor raised", self._queue)
+        return REQUEUE
+
+    def _handler_of(self, subject: str) -> Handler:
+        if subject not in self._handlers:
+            raise InvalidMessageError(f"expected one of the subjects {', '.join(self._handlers)}, got {subject!r:.200}")
+        return self._handlers[subject]

@@ -1,0 +1,93 @@
+"""Records from plain JSON, as pipelines hold them: unions are bare, bytes are base64, and times are ISO 8601."""
+
+import base64
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+from uuid import UUID
+
+from rp_connect.rabbit._avro_json import Defaults
+from rp_connect.rabbit._readers import Compiler, Mismatch, Reader, first_match
+from rp_connect.rabbit._schema import Node, Schema
+
+
+def _instant(text: str) -> datetime:
+    value = datetime.fromisoformat(text)
+    if value.tzinfo is None:
+        raise ValueError("it would be read in this machine's time zone")
+    return value
+
+
+# For each logical type: what its text must be, and how to read that.
+_LOGICAL_TYPES: dict[str, tuple[str, Reader]] = {
+    "date": ("an ISO 8601 date", date.fromisoformat),
+    "decimal": ("a decimal number", Decimal),
+    "uuid": ("a UUID", UUID),
+    **dict.fromkeys(("time-millis", "time-micros"), ("an ISO 8601 time", time.fromisoformat)),
+    **dict.fromkeys(("timestamp-millis", "timestamp-micros"), ("an ISO 8601 time with its offset", _instant)),
+    **dict.fromkeys(
+        ("local-timestamp-millis", "local-timestamp-micros"), ("an ISO 8601 date and time", datetime.fromisoformat)
+    ),
+}
+
+
+@lru_cache(maxsize=1024)
+def record_reader(schema: Schema) -> Reader:
+    """Return the function that turns parsed JSON into a record of the schema, or raises `ValueError`."""
+    return _PlainJson(schema).compile(schema.parsed)
+
+
+class _PlainJson(Compiler):
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        self._defaults = Defaults(schema, tag=True)
+
+    def text_to_bytes(self, text: str) -> bytes:
+        return base64.b64decode(text, validate=True)
+
+    def default(self, field: Node) -> Any:
+        kind, definition = self.schema.resolve(field["type"])
+        if "default" not in field and kind == "union" and "null" in definition:
+            return None
+        return self._defaults.default(field)
+
+    def union(self, branches: list[Node]) -> Reader:
+        readers = [(self.label(branch), self.compile(branch)) for branch in sorted(branches, key=self._preference)]
+        read = first_match(readers, tag=True)
+        resolved = map(self.schema.resolve, branches)
+        records = {d["name"]: {field["name"] for field in d["fields"]} for kind, d in resolved if kind == "record"}
+        if not records or len(records) + sum(label == "map" for label, _ in readers) < 2:
+            return read
+
+        def read_closest(value: Any) -> Any:
+            """Try first the branches that would drop the fewest of an object's keys."""
+            if type(value) is not dict:
+                return read(value)
+            closest = sorted(readers, key=lambda reader: len(value.keys() - records.get(reader[0], value)))
+            return first_match(closest, tag=True)(value)
+
+        return read_closest
+
+    def compile(self, node: Node) -> Reader:
+        read_raw = super().compile(node)
+        kind, definition = self.schema.resolve(node)
+        if kind == "union" or definition.get("logicalType") not in _LOGICAL_TYPES:
+            return read_raw
+        wanted, parse = _LOGICAL_TYPES[definition["logicalType"]]
+        texts = (str, int, float) if parse is Decimal else (str,)
+
+        def read(value: Any) -> Any:
+            try:
+                return parse(str(value)) if type(value) in texts else read_raw(value)
+            except (ValueError, ArithmeticError):
+                raise Mismatch(wanted, repr(value)) from None
+
+        return read
+
+    def _preference(self, branch: Node) -> int:
+        """Order a union so that a value stays what it is: text is not taken for base64, nor 1 for 1.0."""
+        kind, definition = self.schema.resolve(branch)
+        if kind == "string" and "logicalType" not in definition:
+            return 1  # After the enums and logical types, which accept only some text.
+        return {"double": 2, "float": 3, "fixed": 4, "bytes": 5}.get(kind, 0)
