@@ -1,0 +1,140 @@
+"""No message is lost, and none whose acknowledgement was committed comes again."""
+
+import contextlib
+import random
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from tests.proxy.support import fill, filled_topic, offsets_of, refusal
+from tests.support import wait_until
+
+PARTITIONS = 4
+
+
+@contextlib.contextmanager
+def working(readers, seen, acks=None, hold=0):
+    """Run a thread for each reader, which keeps up to `hold` messages and acknowledges them in random order.
+
+    Each acknowledgement needs one of the semaphore `acks`, so that a test can say how far the work goes.
+    """
+    stop = threading.Event()
+
+    def work(seed, reader):
+        chance, held = random.Random(seed), []
+        while not stop.is_set():
+            try:
+                if message := len(held) <= hold and reader.poll():
+                    seen.append((message.partition, message.offset))
+                    held.append(message)
+                if held and (not message or len(held) > hold) and (acks is None or acks.acquire(timeout=0.05)):
+                    done = held.pop(chance.randrange(len(held)))
+                    reader.ack(done.offset, done.partition)
+            except grpc.RpcError as error:
+                assert error.code().name == "UNAVAILABLE"
+                time.sleep(0.02)
+
+    with ThreadPoolExecutor(len(readers)) as pool:
+        threads = [pool.submit(work, seed, reader) for seed, reader in enumerate(readers)]
+        try:
+            yield
+        finally:
+            stop.set()
+        for thread in threads:
+            thread.result()
+
+
+def committed(reader):
+    """Return every (partition, offset) that Kafka holds as acknowledged."""
+    done = set()
+    for each in reader.offsets():
+        spans = [map(int, pair.split("-")) for pair in each.sparse_acks.split(",") if pair]
+        done |= {(each.partition, offset) for offset in range(each.offset)}
+        done |= {(each.partition, each.offset + step) for start, end in spans for step in range(start, end)}
+    return done
+
+
+def everything(count):
+    return {(number % PARTITIONS, number // PARTITIONS) for number in range(count)}
+
+
+def test_eight_threads_and_a_proxy_that_is_killed(broker, start_proxy):
+    count = 4000
+    topic, observer = filled_topic(broker, count, PARTITIONS), start_proxy()
+    position = observer.reader(topic)
+    delivered = set()
+
+    for last_life in (False, False, True):
+        proxy, before, seen = start_proxy("--session-timeout=3s"), committed(position), []
+        acks = None if last_life else threading.Semaphore(1200)
+        with working([proxy.reader(topic, position.group)] * 8, seen, acks, hold=10):
+            goal = count if last_life else len(before) + 400
+            wait_until(lambda goal=goal: len(committed(position)) >= goal)
+            proxy.process.stop(signal.SIGKILL)
+        delivered.update(seen)
+
+        assert not before & set(seen)
+        assert committed(position) <= delivered
+        assert any(each.sparse_acks for each in position.offsets()) != last_life
+
+    assert delivered == everything(count)
+
+
+def test_two_proxies_share_a_group(broker, start_proxy):
+    topic = filled_topic(broker, 400, PARTITIONS)
+    first, second = start_proxy(), start_proxy()
+    one = first.reader(topic)
+    other = second.reader(topic, one.group)
+    seen_by_one, seen_by_other = [], []
+
+    with working([one] * 2, seen_by_one), working([other] * 2, seen_by_other):
+        wait_until(lambda: [len(partitions) for partitions in one.members()] == [2, 2])
+        fill(broker, topic, 400, PARTITIONS)
+        wait_until(lambda: len(committed(one)) == 800)
+        shares = [{partition for partition, offset in seen if offset >= 100} for seen in (seen_by_one, seen_by_other)]
+        assert sorted(map(sorted, shares)) == one.members()
+
+        fill(broker, topic, 2000, PARTITIONS)
+        assert first.process.stop() == 0
+        wait_until(lambda: len(committed(other)) == 2800)
+
+    assert sorted(seen_by_one + seen_by_other) == sorted(everything(2800))
+
+
+def test_shutdown_takes_the_last_acknowledgement_and_commits_it(broker, start_proxy):
+    proxy = start_proxy("--commit-period=1h")
+    reader = proxy.reader(filled_topic(broker, 3))
+    reader.take()
+    proxy.process.terminate()
+    wait_until(lambda: "Shutting down" in proxy.process.errors())
+
+    wait_until(lambda: refusal(reader.offsets)[0] == "UNAVAILABLE")
+    assert refusal(reader.poll, ack_offset=0) == ("UNAVAILABLE", "the proxy is shutting down")
+    assert proxy.process.wait(60) == 0
+    assert offsets_of(start_proxy().reader(reader.topic, reader.group).take(2)) == [1, 2]
+
+
+@pytest.mark.full
+def test_consuming_outlives_a_restart_of_kafka(apache_kafka, launch):
+    topic = filled_topic(apache_kafka, 400, PARTITIONS)
+    reader = launch("--brokers", apache_kafka.address, "--start-offset=earliest").reader(topic)
+    held = reader.take(100)
+    apache_kafka.restart()
+    for message in held:
+        reader.ack(message.offset, message.partition)
+
+    seen = {(message.partition, message.offset) for message in held}
+    fill(apache_kafka, topic, 400, PARTITIONS)
+
+    def finished():
+        with contextlib.suppress(grpc.RpcError):  # The broker's absence may be reported once.
+            while message := reader.poll(auto_ack=True):
+                seen.add((message.partition, message.offset))
+            return len(committed(reader)) == 800
+
+    wait_until(finished, timeout=120)
+    assert seen == everything(800)
