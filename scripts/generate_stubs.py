@@ -1,4 +1,4 @@
-"""Rebuild the proxy's Go and Python stubs from its .proto: `python -m scripts.generate_stubs`.
+"""Rebuild the proxy's Go and Python stubs from its .proto: `make generate` runs this.
 
 The tools are pinned: the Go plugins in go.mod, and grpcio-tools, which brings protoc, in pyproject.toml.
 """

@@ -179,6 +179,7 @@ func configFromParsed(conf *service.ParsedConfig, firstCluster string) (*Config,
 			MaxWaiting:       r.count(fieldMaxWaiting),
 		},
 	}
+	r.require(config.Settings.SessionTimeout >= time.Second, fieldSessionTimeout, "at least 1s", r.text(fieldSessionTimeout))
 	clusters, err := conf.FieldObjectMap(fieldClusters)
 	if err != nil {
 		return nil, err

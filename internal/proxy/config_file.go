@@ -42,7 +42,8 @@ func LoadConfig(path string, brokers []string, flags map[string]any) (*Config, e
 	}
 	parsed, err := Spec().ParseYAML(string(text), nil)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		// The error names the field. Its line numbers are of text, not of the file.
+		return nil, fmt.Errorf("%s: %s", path, regexp.MustCompile(`yaml: unmarshal errors:\s+line \d+: `).ReplaceAllString(err.Error(), ""))
 	}
 	return configFromParsed(parsed, firstCluster)
 }
@@ -82,9 +83,11 @@ func readFields(path string) (fields map[string]any, firstCluster string, err er
 // resolve replaces ${NAME} and ${NAME:default} inside values, so that no secret can be taken for YAML syntax.
 func resolve(root *yaml.Node) error {
 	variable := regexp.MustCompile(`\$\{(\w+)(:[^}]*)?\}`)
+	typed := regexp.MustCompile(`^(\d+|true|false)$`)
 	var faults []error
 	var walk func(*yaml.Node)
 	walk = func(node *yaml.Node) {
+		written := node.Value
 		node.Value = variable.ReplaceAllStringFunc(node.Value, func(match string) string {
 			name, fallback, hasFallback := strings.Cut(match[2:len(match)-1], ":")
 			value := cmp.Or(os.Getenv(name), fallback)
@@ -93,6 +96,9 @@ func resolve(root *yaml.Node) error {
 			}
 			return value
 		})
+		if node.Value != written && typed.MatchString(node.Value) {
+			node.Tag = "" // The field may want a number or a boolean.
+		}
 		for _, child := range node.Content {
 			walk(child)
 		}

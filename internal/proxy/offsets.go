@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -22,26 +23,18 @@ const (
 	offsetOldest = -2
 )
 
-// listOffsets returns one of kadm's listings by partition.
-func listOffsets(
-	ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error), topic string,
-) (map[int32]int64, error) {
+type lister func(context.Context, ...string) (kadm.ListedOffsets, error)
+
+// listOffsets returns one of kadm's listings by partition. With an error, it still has the partitions that answered.
+func listOffsets(ctx context.Context, list lister, topic string) (map[int32]int64, error) {
 	listed, err := list(ctx, topic)
-	if err := cmp.Or(err, listed.Error()); err != nil {
-		return nil, err
-	}
 	offsets := map[int32]int64{}
 	for id, entry := range listed[topic] {
-		offsets[id] = entry.Offset
+		if entry.Err == nil {
+			offsets[id] = entry.Offset
+		}
 	}
-	return offsets, nil
-}
-
-func (c *cluster) bounds(ctx context.Context, topic string) (begins, ends map[int32]int64, err error) {
-	if begins, err = listOffsets(ctx, c.admin.ListStartOffsets, topic); err == nil {
-		ends, err = listOffsets(ctx, c.admin.ListEndOffsets, topic)
-	}
-	return begins, ends, err
+	return offsets, cmp.Or(err, listed.Error())
 }
 
 func (c *cluster) getOffsets(ctx context.Context, request *pb.GetOffsetsRq) (*pb.GetOffsetsRs, error) {
@@ -53,8 +46,9 @@ func (c *cluster) getOffsets(ctx context.Context, request *pb.GetOffsetsRq) (*pb
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, err
 	}
-	begins, ends, err := c.bounds(ctx, request.Topic)
-	if err != nil {
+	begins, beginsErr := listOffsets(ctx, c.admin.ListStartOffsets, request.Topic)
+	ends, err := listOffsets(ctx, c.admin.ListEndOffsets, request.Topic)
+	if err := cmp.Or(beginsErr, err); err != nil {
 		return nil, topicError(request.Topic, err)
 	}
 	response := &pb.GetOffsetsRs{}
@@ -71,7 +65,7 @@ func (c *cluster) getOffsets(ctx context.Context, request *pb.GetOffsetsRq) (*pb
 }
 
 func describeOffset(id int32, begin, end int64, stored position) *pb.PartitionOffset {
-	acks := stored.acks(end)
+	acks := stored.acks(math.MaxInt64)
 	described := &pb.PartitionOffset{
 		Partition: id, Begin: begin, End: end, Count: end - begin,
 		Offset: stored.offset, Metadata: validText(stored.metadata), SparseAcks: acks.String(),

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,8 +25,6 @@ const (
 
 	// produceTimeout is how long a call, or the shutdown, waits for Kafka to confirm.
 	produceTimeout = 30 * time.Second
-
-	defaultBatchBytes = 1_000_012 // Kafka's smallest default for max.message.bytes
 )
 
 // producer writes a cluster's records. It keeps trying each until Kafka takes or refuses it, whatever becomes of the
@@ -37,7 +34,7 @@ type producer struct {
 	client      *kgo.Client
 	abandon     context.CancelFunc
 	queue       *semaphore.Weighted
-	batchLimits sync.Map // int32 by topic
+	topics      sync.Map // *producedTopic by name
 	asyncFailed atomic.Int64
 }
 
@@ -57,29 +54,6 @@ func newProducer(c *cluster) (_ *producer, err error) {
 	}
 	p.client, err = c.connect(options...)
 	return p, err
-}
-
-// batchLimit is the topic's own max.message.bytes. A larger batch would be refused whole, small records and all.
-func (p *producer) batchLimit(topic string) int32 {
-	if topic == "" { // The client checks this function so when it is made.
-		return defaultBatchBytes
-	}
-	if known, ok := p.batchLimits.Load(topic); ok {
-		return known.(int32)
-	}
-	limit := int32(defaultBatchBytes)
-	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
-	defer cancel()
-	described, _ := p.cluster.admin.DescribeTopicConfigs(ctx, topic) // One may be allowed to write and not to describe.
-	for _, resource := range described {
-		for _, config := range resource.Configs {
-			if n, err := strconv.Atoi(config.MaybeValue()); config.Key == "max.message.bytes" && err == nil {
-				limit = int32(min(max(n, 512), maxRequestBytes)) // The client takes no limit under 512.
-			}
-		}
-	}
-	p.batchLimits.Store(topic, limit)
-	return limit
 }
 
 // produce returns once all replicas have the record, whose partition and offset are then set.
@@ -129,9 +103,23 @@ func (p *producer) enqueue(ctx context.Context, record *kgo.Record, size int, do
 				"%d MiB of records are already waiting for Kafka, so this one was not queued", queueBytes>>20)
 		}
 	}
-	p.client.Produce(context.Background(), record, func(_ *kgo.Record, err error) {
+	finish := func(_ *kgo.Record, err error) {
 		done(err)
 		p.queue.Release(cost)
+	}
+	topic := p.knownTopic(record.Topic)
+	p.client.Produce(context.Background(), record, func(_ *kgo.Record, err error) {
+		if topic == nil || !isUnknownTopic(err) {
+			finish(record, err)
+			return
+		}
+		go func() { // The client waits for this callback.
+			if p.forgetIfRecreated(record.Topic, topic) {
+				p.client.Produce(context.Background(), record, finish)
+			} else {
+				finish(record, err)
+			}
+		}()
 	})
 	return nil
 }

@@ -5,6 +5,8 @@
 // and folds their acknowledgements into an ackSet for each partition, and it commits those sets.
 package proxy
 
+//go:generate python ../../scripts/generate_stubs.py
+
 import (
 	"context"
 	"errors"

@@ -1,10 +1,11 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,17 +28,13 @@ type subscription struct {
 	cluster *cluster
 	log     *service.Logger
 	client  *kgo.Client
+	origin  *origin
 
 	stop     context.CancelFunc
 	started  chan struct{} // closed once the starting point is fixed, or startErr is set
 	startErr error
 	done     chan struct{} // closed once the group is left
 
-	// newest is where the partitions ended at the first call. Joining takes seconds, and a new group
-	// must get what is written meanwhile.
-	newest map[int32]int64
-	// fetchedCommits passes from onFetched to onAssigned, which the client calls in turn.
-	fetchedCommits map[int32]position
 	// committing keeps an older position from overtaking a newer one. Take it before the dispatcher's lock.
 	committing sync.Mutex
 }
@@ -63,8 +60,8 @@ func subscribe(c *cluster, key groupTopic, forget func()) *subscription {
 }
 
 func (s *subscription) run(ctx context.Context) {
-	clientCtx, abandon := context.WithCancel(context.Background())
-	defer abandon()
+	clientCtx, disconnect := context.WithCancel(context.Background())
+	defer disconnect()
 	if s.startErr = s.join(ctx, clientCtx); ctx.Err() != nil && s.startErr != nil {
 		s.startErr = errClosed
 	}
@@ -87,16 +84,13 @@ func (s *subscription) run(ctx context.Context) {
 	if err := s.client.LeaveGroupContext(leaveCtx); err != nil {
 		s.log.Warnf("Could not tell the broker of leaving the group: %v", err)
 	}
-	abandon()
+	disconnect()
 	s.client.CloseAllowingRebalance()
 	s.log.Info("Left the group")
 }
 
 func (s *subscription) join(ctx, clientCtx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	s.newest, err = listOffsets(ctx, s.cluster.admin.ListCommittedOffsets, s.topic)
-	if err != nil && !isUnknownTopic(err) { // A topic that is created later is read from its start.
+	if s.origin, err = newOrigin(ctx, s.cluster, s.topic); err != nil {
 		return err
 	}
 	s.client, err = s.cluster.connect(
@@ -113,29 +107,17 @@ func (s *subscription) join(ctx, clientCtx context.Context) (err error) {
 		kgo.FetchMaxWait(500*time.Millisecond), // A resumed partition waits for the fetch in flight.
 		kgo.DisableAutoCommit(),
 		kgo.BlockRebalanceOnPoll(),
-		kgo.OnOffsetsFetched(s.onFetched),
+		kgo.OnOffsetsFetched(s.origin.noteCommits),
 		kgo.AdjustFetchOffsetsFn(s.onAssigned),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
 			<-s.started
 			s.handOver(revoked[s.topic])
 		}),
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
-			s.committing.Lock()
-			defer s.committing.Unlock()
-			s.drop(lost[s.topic])
+			s.abandon(lost[s.topic])
 		}),
 	)
 	return err
-}
-
-func (s *subscription) onFetched(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
-	s.fetchedCommits = map[int32]position{}
-	for _, topic := range response.Groups[0].Topics {
-		for _, p := range topic.Partitions {
-			s.fetchedCommits[p.Partition] = position{p.Offset, *cmp.Or(p.Metadata, new(string))}
-		}
-	}
-	return nil
 }
 
 // onAssigned gives each new partition an exact starting offset. The next commit stores it, before any
@@ -143,24 +125,18 @@ func (s *subscription) onFetched(_ context.Context, _ *kgo.Client, response *kms
 func (s *subscription) onAssigned(
 	ctx context.Context, offsets map[string]map[int32]kgo.Offset,
 ) (map[string]map[int32]kgo.Offset, error) {
-	begins, ends, err := s.cluster.bounds(ctx, s.topic)
-	if err != nil {
-		return nil, err
+	partitions, err := s.origin.open(ctx, slices.Collect(maps.Keys(offsets[s.topic])))
+	for _, p := range partitions {
+		offsets[s.topic][p.id] = kgo.NewOffset().At(p.acks.floor)
+		s.assign(p)
 	}
-	for id := range offsets[s.topic] {
-		stored := s.fetchedCommits[id]
-		acks := stored.acks(ends[id])
-		switch {
-		case stored.offset >= 0:
-		case stored.offset == offsetOldest || s.settings.StartAtEarliest:
-			acks.floor = begins[id]
-		default:
-			acks.floor = max(begins[id], s.newest[id])
-		}
-		offsets[s.topic][id] = kgo.NewOffset().At(acks.floor)
-		s.assign(newPartition(id, acks, stored))
-	}
-	return offsets, nil
+	return offsets, err
+}
+
+func (s *subscription) abandon(ids []int32) {
+	s.committing.Lock()
+	defer s.committing.Unlock()
+	s.drop(ids)
 }
 
 func (s *subscription) handOver(ids []int32) {
@@ -185,16 +161,28 @@ func (s *subscription) pauseFetching(id int32, paused bool) {
 
 func (s *subscription) pump(ctx context.Context) {
 	for s.awaitDemand(ctx) {
-		fetches := s.client.PollFetches(ctx)
+		fetches, deleted := s.client.PollFetches(ctx), false
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 			if p.Err != nil && ctx.Err() == nil {
 				s.log.With("partition", p.Partition).Errorf("Could not consume: %v", p.Err)
 				s.fail(p.Err)
+				deleted = deleted || errors.Is(p.Err, kerr.UnknownTopicID)
 			}
 			s.feed(p.Partition, p.Records)
 		})
 		s.client.AllowRebalance()
+		if deleted {
+			s.startOver()
+		}
 	}
+}
+
+// startOver forgets a deleted topic, so that a new one of the same name is read from its start.
+func (s *subscription) startOver() {
+	s.abandon(s.assigned())
+	s.origin.fromStart.Store(true)
+	s.client.PurgeTopicsFromConsuming(s.topic)
+	s.client.AddConsumeTopics(s.topic)
 }
 
 // maintain commits on a timer, and stops the subscription once it is idle.

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from tests.proxy.support import QUICK, Proxy
@@ -26,3 +28,16 @@ def start_proxy(launch, broker):
 @pytest.fixture
 def proxy(start_proxy):
     return start_proxy()
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """`certificate(name)` gives the paths of a new self-signed certificate and its key."""
+
+    def make(name):
+        pem, key = tmp_path / f"{name}.pem", tmp_path / f"{name}.key"
+        command = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run([*command.split(), "-out", pem, "-keyout", key], check=True, capture_output=True)
+        return pem, key
+
+    return make

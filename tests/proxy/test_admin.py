@@ -61,8 +61,7 @@ def test_topics_are_described(broker, proxy):
         assert proxy.stub.ListTopics(pb.ListTopicRq(with_partitions=detailed)).topics[topic] == expected
 
 
-@pytest.mark.parametrize("protocol", ["classic", "consumer"])
-def test_every_group_on_a_topic_is_listed(broker, proxy, protocol):
+def check_listing(broker, proxy, protocol):
     ours = proxy.reader(filled_topic(broker, 2, partitions=2))
     ours.take()
     proxy.reader(filled_topic(broker, 1)).take()
@@ -74,3 +73,13 @@ def test_every_group_on_a_topic_is_listed(broker, proxy, protocol):
     theirs.close()
     held = {name: [member.partitions for member in group.consumers.values()] for name, group in groups.items()}
     assert held == {ours.group: [[0, 1]], their_group: [[0, 1]]}
+
+
+def test_every_group_on_a_topic_is_listed(broker, proxy):
+    check_listing(broker, proxy, "classic")
+
+
+@pytest.mark.full
+def test_groups_on_the_newer_protocol_are_listed(apache_kafka, launch):
+    """dev-broker describes such groups without their topics' names."""
+    check_listing(apache_kafka, launch("--brokers", apache_kafka.address, "--start-offset=earliest"), "consumer")

@@ -1,5 +1,3 @@
-import subprocess
-
 import grpc
 import pytest
 
@@ -19,19 +17,6 @@ def codes_of_every_call(stub, metadata=None, **fields):
 
 def clusters(**brokers):
     return {"clusters": {name: {"seed_brokers": [broker.address]} for name, broker in brokers.items()}}
-
-
-@pytest.fixture
-def certificate(tmp_path):
-    """`certificate(name)` gives the paths of a new self-signed certificate and its key."""
-
-    def make(name):
-        pem, key = tmp_path / f"{name}.pem", tmp_path / f"{name}.key"
-        command = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
-        subprocess.run([*command.split(), "-out", pem, "-keyout", key], check=True, capture_output=True)
-        return pem, key
-
-    return make
 
 
 @pytest.mark.parametrize("config", [{}, {"token": "secret"}])

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
+from rp_connect.proxy import kafkapixy_pb2 as pb
 from tests.proxy.support import fill, filled_topic, offsets_of, refusal
 from tests.support import wait_until
 
@@ -138,3 +139,28 @@ def test_consuming_outlives_a_restart_of_kafka(apache_kafka, launch):
 
     wait_until(finished, timeout=120)
     assert seen == everything(800)
+
+
+def test_a_topic_that_is_made_again_is_written_and_read_from_its_start(broker, start_proxy):
+    proxy, admin = start_proxy("--start-offset=latest"), broker.admin()
+    reader, seen = proxy.reader(broker.create_topic()), []
+
+    def has_seen(count):
+        with contextlib.suppress(grpc.RpcError):  # The topic's absence is reported once.
+            if message := reader.poll(auto_ack=True):
+                seen.append((message.offset, message.message))
+        return len(seen) == count
+
+    assert reader.poll() is None
+    for value in (b"old", b"older"):
+        proxy.stub.Produce(pb.ProdRq(topic=reader.topic, message=value))
+    wait_until(lambda: has_seen(2))
+    reader.await_commit(2)
+
+    admin.delete_topics([reader.topic])[reader.topic].result(60)
+    wait_until(lambda: reader.topic not in admin.list_topics(timeout=60).topics)
+    broker.create_topic(name=reader.topic)
+    assert proxy.stub.Produce(pb.ProdRq(topic=reader.topic, message=b"new")).offset == 0
+    wait_until(lambda: has_seen(3))
+    assert seen == [(0, b"old"), (1, b"older"), (0, b"new")]
+    reader.await_commit(1)
