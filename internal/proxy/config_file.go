@@ -67,6 +67,9 @@ func readFields(path string) (fields map[string]any, firstCluster string, err er
 	if err := decoder.Decode(&rest); rest != nil || err != nil && !errors.Is(err, io.EOF) {
 		return nil, "", errors.New("it must hold one YAML document, but goes on after `---`")
 	}
+	if err := root.Decode(new(any)); err != nil { // This finds repeated keys, and aliases that contain themselves.
+		return nil, "", err
+	}
 	var nodes map[string]yaml.Node
 	if err := cmp.Or(resolve(&root), root.Decode(&nodes)); err != nil {
 		return nil, "", err
@@ -80,13 +83,17 @@ func readFields(path string) (fields map[string]any, firstCluster string, err er
 	return fields, firstCluster, nil
 }
 
-// resolve replaces ${NAME} and ${NAME:default} inside values, so that no secret can be taken for YAML syntax.
+// resolve inlines aliases, and replaces ${NAME} and ${NAME:default} inside values, where no secret can be taken for YAML.
 func resolve(root *yaml.Node) error {
 	variable := regexp.MustCompile(`\$\{(\w+)(:[^}]*)?\}`)
 	typed := regexp.MustCompile(`^(\d+|true|false)$`)
 	var faults []error
 	var walk func(*yaml.Node)
 	walk = func(node *yaml.Node) {
+		if node.Anchor = ""; node.Alias != nil { // Fields are written out again in another order.
+			*node = *node.Alias
+			return
+		}
 		written := node.Value
 		node.Value = variable.ReplaceAllStringFunc(node.Value, func(match string) string {
 			name, fallback, hasFallback := strings.Cut(match[2:len(match)-1], ":")

@@ -59,6 +59,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestBadConfigsNameTheirFault(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                     "no Kafka to serve",
+		"clusters: &a {main: *a}":              "contains itself",
 		"[1]":                                  "line 1",
 		"clusters: {main: {}}":                 "seed_brokers is empty",
 		oneCluster + "    sals: []":            "sals",
