@@ -2,37 +2,25 @@
 package main
 
 import (
-	"context"
-	"fmt"
 	"os"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/command"
 
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/amqp"
-
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/kafka"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/prometheus"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/registry"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/scanner"
+	_ "github.com/rp-connect-python/rp-connect-python/input"
+	_ "github.com/rp-connect-python/rp-connect-python/output"
+	_ "github.com/rp-connect-python/rp-connect-python/processor"
 )
 
 // version is set by setup.py, from pyproject.toml.
 var version = "dev"
 
 func main() {
-	code, err := service.RunCLIToCode(context.Background(),
-		service.CLIOptSetBinaryName("rp-connect-python"),
-		service.CLIOptAddCommand(command.DevBroker()),
-		service.CLIOptAddCommand(command.Link()),
-		service.CLIOptAddCommand(command.Proxy()),
-		service.CLIOptSetVersion(version, ""),
-	)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	os.Exit(code)
+	os.Exit(command.Run(version, command.DevBroker(), command.Doctor(), command.Link(), command.Proxy()))
 }

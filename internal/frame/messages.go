@@ -6,6 +6,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/live"
 	"github.com/rp-connect-python/rp-connect-python/internal/logical"
 )
 
@@ -16,8 +17,7 @@ type Needs struct {
 	Metadata bool     // Metadata is sent: all of it, unless Keys lists some.
 	Keys     []string // The only metadata keys that the code can read.
 	Errors   bool
-	// Held gives the item for a message that stands for a Python object, or nil.
-	Held func(*service.Message) any
+	Live     bool // The reader is the interpreter that holds live objects.
 }
 
 // Batch writes messages as three values: items, metadata and errors.
@@ -53,11 +53,8 @@ func (w *Writer) item(message *service.Message, needs Needs) {
 		w.Bytes(nil)
 		return
 	}
-	if needs.Held != nil {
-		if item := needs.Held(message); item != nil {
-			w.Value(item)
-			return
-		}
+	if needs.Value && needs.Live && w.liveItem(message) {
+		return
 	}
 	if needs.Value && message.HasStructured() {
 		// A message with both forms is sent as bytes, which keep the order of keys, unless that loses types.
@@ -73,6 +70,20 @@ func (w *Writer) item(message *service.Message, needs Needs) {
 		}
 	}
 	w.content(message)
+}
+
+func (w *Writer) liveItem(message *service.Message) bool {
+	switch object := live.Of(message).(type) {
+	case *live.Object:
+		w.global(memoPrefix + "rp_connect._runtime.frames\nlive_object\n")
+		w.Int(object.Handle)
+		w.buf = append(w.buf, opTuple1, opReduce, opTuple1)
+	case live.Bytes:
+		w.Value(Tuple{[]byte(object), []byte(object)})
+	default:
+		return false
+	}
+	return true
 }
 
 func (w *Writer) content(message *service.Message) {
@@ -124,7 +135,11 @@ func Apply(message *service.Message, description any) error {
 	case bool:
 	case Tuple:
 		if len(d) == 1 {
-			message.SetStructuredMut(d[0])
+			if content, ok := d[0].(live.Bytes); ok {
+				content.SetOn(message)
+			} else {
+				message.SetStructuredMut(d[0])
+			}
 			return nil
 		}
 		for key, value := range Item[map[string]any](d, 1) {

@@ -115,8 +115,7 @@ func (r *reader) tuple(depth int) any {
 	if count != 3 || !r.skip('.') {
 		return Tuple(r.items(count, depth))
 	}
-	parts := Tuple(r.items(2, depth))
-	value, err := readTyped(Item[string](parts, 0), Item[string](parts, 1))
+	value, err := readTyped(r.items(2, depth))
 	if err != nil {
 		r.fail(err)
 	}

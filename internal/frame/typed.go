@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/live"
 	"github.com/rp-connect-python/rp-connect-python/internal/logical"
 )
 
@@ -108,9 +109,14 @@ func (w *Writer) timestamp(t time.Time) {
 	w.buf = append(w.buf, opTuple2, opReduce)
 }
 
-// readTyped builds the value that frames.typed wrote as (..., kind, text).
-func readTyped(kind, text string) (any, error) {
+// readTyped builds the value that frames.typed wrote as (..., kind, form).
+func readTyped(parts Tuple) (any, error) {
+	kind, text := Item[string](parts, 0), Item[string](parts, 1)
 	switch kind {
+	case "live":
+		return live.Adopt(Item[int64](parts, 1)), nil
+	case "bytes":
+		return live.Bytes(Item[[]byte](parts, 1)), nil
 	case "datetime":
 		return time.Parse(time.RFC3339Nano, text)
 	case "timedelta":

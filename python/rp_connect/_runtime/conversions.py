@@ -18,6 +18,10 @@ def _base64(value: Any) -> str:
 
 
 def _clock_time(value: Any) -> str:
+    offset = value.utcoffset()
+    if offset and offset.total_seconds() % 60:  # ISO 8601 has only whole minutes.
+        minutes = type(offset)(minutes=round(offset.total_seconds() / 60))
+        value = value.replace(tzinfo=sys.modules["datetime"].timezone(minutes))
     text: str = value.isoformat()
     return text[:-6] + "Z" if text.endswith("+00:00") else text
 
@@ -25,7 +29,7 @@ def _clock_time(value: Any) -> str:
 def _duration(value: Any) -> str:
     sign, size = ("-", -value) if value.days < 0 else ("", value)
     days = f"{size.days}D" if size.days else ""
-    seconds = f"{size.seconds}.{size.microseconds:06}" if size.microseconds else str(size.seconds)
+    seconds = f"{size.seconds}.{size.microseconds:06}".rstrip("0") if size.microseconds else str(size.seconds)
     return f"{sign}P{days or '0D'}" if seconds == "0" else f"{sign}P{days}T{seconds}S"
 
 

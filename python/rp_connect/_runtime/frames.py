@@ -35,6 +35,15 @@ def value_of(item: Item) -> Any:
     return decode_json(item) if type(item) is bytes else item[0]
 
 
+live_objects: dict[int, Any] = {}
+"""What messages under ``serializer: none`` stand for, by handle, until Go releases them."""
+
+
+def live_object(handle: int) -> Any:
+    """Find a live object for a frame from Go."""
+    return live_objects[handle]
+
+
 def content_of(item: Item) -> bytes:
     """Return what ``content()`` is for an item."""
     if type(item) is bytes:

@@ -27,7 +27,9 @@ def _standard_codec() -> tuple[Encoder, Decoder]:
     scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
 
     def encode(value: Any) -> bytes:
-        return "".join(write(value, 0)).encode()
+        text = "".join(write(value, 0))
+        # A bool as a key is "1" or "0" in msgspec, and the modes must agree.
+        return careful_encode(value) if '"true":' in text or '"false":' in text else text.encode()
 
     def decode(content: bytes) -> Any:
         text = content.decode()
@@ -75,6 +77,8 @@ def to_content(value: Any) -> bytes:
         return str.encode(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
+    if type(value) is not dict and isinstance(value, dict):
+        value = convert(value)  # msgspec would miss an OrderedDict's own order.
     return encode_json(value)
 
 
@@ -137,6 +141,6 @@ def plain(value: Any, keep: Callable[[str, Any], Any] | None = None, name: str =
         simple = key if type(key) is float else plain(key, name=f"the key of {place()}")
         if isinstance(simple, dict | list):
             raise TypeError(f"cannot write a key of type {type(key).__name__} as JSON, at {place()}")
-        return simple if isinstance(simple, str) else json.dumps(simple)
+        return simple if isinstance(simple, str) else json.dumps(int(simple) if type(simple) is bool else simple)
 
     return walk(value)

@@ -1,0 +1,85 @@
+package command
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/urfave/cli/v2"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/cpython"
+	"github.com/rp-connect-python/rp-connect-python/internal/launch"
+	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
+	"github.com/rp-connect-python/rp-connect-python/internal/worker"
+)
+
+// ballastSize spaces out collections while the heap is small, as it mostly is. Its pages are never touched, and unlike
+// a higher GOGC it does not multiply the memory that large messages take.
+const ballastSize = 16 << 20
+
+// Run runs the engine's CLI with our commands and defaults, and returns the exit code.
+func Run(version string, commands ...*cli.Command) int {
+	ballast := make([]byte, ballastSize)
+	defer runtime.KeepAlive(ballast)
+
+	ctx := lifecycle.NewDrainingContext()
+	isStreams := false
+	options := []service.CLIOptFunc{
+		service.CLIOptSetBinaryName("rp-connect-python"),
+		service.CLIOptSetProductName("rp-connect-python"),
+		service.CLIOptSetVersion(version, ""),
+		service.CLIOptSetMainSchemaFrom(loopbackSchema(version)),
+		service.CLIOptSetEnvVarLookup(launch.LookupVariable),
+		service.CLIOptCustomRunFlags(nil, func(c *cli.Context) error {
+			isStreams = c.Command.Name == "streams"
+			begin(c)
+			return nil
+		}),
+		service.CLIOptOnConfigParse(func(conf *service.ParsedConfig) error {
+			if timeout, err := conf.FieldDuration("shutdown_timeout"); err == nil { // The engine reports a bad one.
+				lifecycle.SetTimeout(timeout)
+			}
+			return nil
+		}),
+		service.CLIOptOnStreamStart(func(*service.RunningStreamSummary) error {
+			launch.Started()
+			ctx.Listen()
+			return nil
+		}),
+	}
+	for _, command := range commands {
+		options = append(options, service.CLIOptAddCommand(command))
+	}
+
+	code, err := service.RunCLIToCode(ctx, options...)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	// One stream's failure is in the log, and is not the failure of a server of many.
+	if failures := lifecycle.Finish(worker.Finish); code == 0 && len(failures) > 0 && !isStreams {
+		for _, failure := range failures {
+			fmt.Fprintln(os.Stderr, failure)
+		}
+		return 1
+	}
+	return code
+}
+
+func begin(c *cli.Context) {
+	starting := c.Command.Name == "run" || c.Command.Name == "streams"
+	paths := append(c.Args().Slice(), c.String("config"))
+	launch.Begin(append(paths, c.StringSlice("resources")...), starting)
+	if starting {
+		go func() { _, _ = cpython.Find("") }() // While the config is read. A component that needs it reports any error.
+	}
+}
+
+// loopbackSchema keeps the HTTP server to this machine, since in streams mode it accepts configs, and so code.
+func loopbackSchema(version string) func() *service.ConfigSchema {
+	return func() *service.ConfigSchema {
+		schema := service.GlobalEnvironment().FullConfigSchema(version, "")
+		schema.SetFieldDefault("127.0.0.1:4195", "http", "address")
+		return schema
+	}
+}

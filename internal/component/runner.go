@@ -1,0 +1,89 @@
+package component
+
+import (
+	"context"
+	"runtime"
+	"sync"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
+	"github.com/rp-connect-python/rp-connect-python/internal/worker"
+)
+
+// Runner is the workers of a processor or an output, over the engine's ways of closing.
+//
+// Each pipeline thread closes every processor as it ends, while another thread may still have a batch. So Close waits
+// for the batches in hand, and a batch that comes later still opens the workers again. Its own thread then closes them.
+type Runner struct {
+	config *worker.Config
+	mutex  sync.RWMutex
+	open   *openPool
+}
+
+type openPool struct {
+	*worker.Pool
+	part    *lifecycle.Part
+	cleanup runtime.Cleanup
+}
+
+// NewRunner starts the workers, so that a fault in the code stops the start.
+func NewRunner(config *worker.Config) (*Runner, error) {
+	r := &Runner{config: config}
+	return r, r.ensureOpen()
+}
+
+func (r *Runner) ensureOpen() error {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.open != nil {
+		return nil
+	}
+	config := r.config
+	pool, err := worker.Open(context.Background(), config)
+	if err != nil {
+		return err
+	}
+	part := lifecycle.Register(nil, func(ctx context.Context) { RecordFailure(config, pool.Close(ctx)) })
+	// When a stream fails to start, the engine drops the components that it had made, without closing them.
+	r.open = &openPool{pool, part, runtime.AddCleanup(r, func(part *lifecycle.Part) { go part.Close() }, part)}
+	return nil
+}
+
+// RecordFailure logs an error, if there is one, and has `run` exit non-zero.
+func RecordFailure(config *worker.Config, err error) {
+	if err != nil {
+		config.Host.Resources.Logger().Errorf("%v", err)
+		lifecycle.Fail(config.Name + ": " + err.Error())
+	}
+}
+
+// IsAsync reports whether the code awaits. Call it before Close.
+func (r *Runner) IsAsync() bool { return r.open.IsAsync() }
+
+// Run is worker.Pool.Run.
+func (r *Runner) Run(ctx context.Context, batch service.MessageBatch) (worker.Result, error) {
+	for r.mutex.RLock(); r.open == nil; r.mutex.RLock() {
+		r.mutex.RUnlock()
+		if err := ctx.Err(); err != nil {
+			return worker.Result{}, err
+		}
+		if err := r.ensureOpen(); err != nil {
+			return worker.Result{}, err
+		}
+	}
+	defer r.mutex.RUnlock()
+	return r.open.Run(ctx, batch)
+}
+
+// Close runs the user's `close`. It returns nil, since an error would make the engine skip later processors' Close.
+func (r *Runner) Close(context.Context) error {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.open != nil {
+		r.open.cleanup.Stop()
+		r.open.part.Close()
+		r.open = nil
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package component
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/launch"
+	"github.com/rp-connect-python/rp-connect-python/internal/worker"
+)
+
+const (
+	defaultSourceName = "read"
+	maxWorkers        = 1024
+)
+
+var functionReference = regexp.MustCompile(`^([\pL\pN_.]+|.+\.py):[\pL_][\pL\pN_.]*$`)
+
+// Settings are a component's fields. The lint and the constructor both get them from parseSettings.
+type Settings struct {
+	Kind        Kind `json:"-"`
+	Script      *string
+	Function    string
+	Init        string
+	Close       string
+	Exe         string
+	Mode        worker.Mode
+	Workers     *int
+	Timeout     duration
+	Batch       bool
+	Concurrency int
+	Serializer  string
+	Pickle      bool
+	Name        string
+	BatchSize   int      `json:"batch_size"`
+	BatchWait   duration `json:"batch_timeout"`
+	MaxInFlight *int     `json:"max_in_flight"`
+	// IsOnlyOutput is true of an output with no fallback, switch or broker around it.
+	IsOnlyOutput bool `json:"-"`
+}
+
+// duration is a field like "5s".
+type duration string
+
+// Value returns the duration, or 0 for none.
+func (d duration) Value() time.Duration {
+	parsed, _ := time.ParseDuration(string(d))
+	return parsed
+}
+
+// parseSettings reads the fields, and returns what is wrong with them.
+func parseSettings(kind Kind, fields map[string]any) (*Settings, []string) {
+	s := &Settings{Kind: kind, Mode: worker.Global, Concurrency: 1, Serializer: "bloblang", Name: defaultSourceName, BatchSize: 1}
+	var problems []string
+	for name, value := range fields {
+		if name == "args" || name == "batching" {
+			continue
+		}
+		field, _ := json.Marshal(map[string]any{name: value})
+		if wrong, ok := json.Unmarshal(field, s).(*json.UnmarshalTypeError); ok { //nolint:errorlint // It is never wrapped.
+			problems = append(problems, fmt.Sprintf("`%s` must be of type %s, and is %v", name, wrong.Type.Kind(), value))
+		}
+	}
+	s.Mode, s.Serializer = worker.Mode(strings.ToLower(string(s.Mode))), strings.ToLower(s.Serializer)
+	if s.Pickle && s.Serializer == "bloblang" {
+		s.Serializer = "pickle"
+	}
+	return s, append(problems, s.problems()...)
+}
+
+func (s *Settings) problems() (problems []string) {
+	require := func(holds bool, format string, arguments ...any) {
+		if !holds {
+			problems = append(problems, fmt.Sprintf(format, arguments...))
+		}
+	}
+	hasScript := s.Script != nil && (*s.Script != "" || s.Function == "")
+	require(hasScript != (s.Function != ""), "give exactly one of `script` and `function`")
+	require(s.Function == "" || functionReference.MatchString(s.Function),
+		"`function` must be like package.module:name or path/file.py:name, and is %q", s.Function)
+	require(s.Function == "" || s.Name == defaultSourceName, "`name` is for a `script`: `function` already names the source")
+	require(slices.Contains(worker.Modes, s.Mode), "`mode` must be one of %v, and is %q", worker.Modes, s.Mode)
+	serializers := []string{"bloblang", "pickle", "none"}
+	require(slices.Contains(serializers, s.Serializer), "`serializer` must be one of %v, and is %q", serializers, s.Serializer)
+	require(s.Serializer != "none" || s.Mode == worker.Global,
+		"`serializer: none` needs `mode: global`, since objects cannot leave their interpreter: use `serializer: pickle`")
+	require(!s.Pickle || s.Serializer != "none", "`pickle: true` conflicts with `serializer: none`")
+	workers := s.workerCount()
+	require(workers >= 1 && workers <= maxWorkers, "`workers` must be from 1 to %d, and is %d", maxWorkers, workers)
+	require(s.Concurrency >= 1, "`concurrency` must be at least 1, and is %d", s.Concurrency)
+	require(s.BatchSize >= 1, "`batch_size` must be at least 1, and is %d", s.BatchSize)
+	if s.MaxInFlight != nil {
+		require(*s.MaxInFlight >= 1, "`max_in_flight` must be at least 1, and is %d", *s.MaxInFlight)
+	}
+	require(s.Timeout == "" || s.Timeout.Value() > 0, "`timeout` must be a duration like 5s, and is %q", s.Timeout)
+	wait, err := time.ParseDuration(string(s.BatchWait))
+	require(s.BatchWait == "" || (err == nil && wait >= 0), "`batch_timeout` must be a duration like 10ms, and is %q", s.BatchWait)
+	return problems
+}
+
+func (s *Settings) workerCount() int {
+	switch {
+	case s.Workers != nil:
+		return *s.Workers
+	case s.Kind == Processor && s.Mode != worker.Global:
+		return min(runtime.GOMAXPROCS(0), maxWorkers) // Unlike NumCPU, this heeds a container's limit.
+	default:
+		return 1
+	}
+}
+
+// spec is what Python is told: see rp_connect._runtime.spec.
+func (s *Settings) spec(args any) map[string]any {
+	script := ""
+	if s.Script != nil {
+		script = *s.Script
+	}
+	unset, set := launch.Variables(script + s.Init + s.Close)
+	return map[string]any{
+		"kind": string(s.Kind), "script": script, "function": s.Function, "init": s.Init, "close": s.Close, "args": args,
+		"name": s.Name, "serializer": s.Serializer, "batch": s.Batch, "batch_size": s.BatchSize,
+		"concurrency": s.Concurrency, "timeout": s.Timeout.Value().Seconds(),
+		"folders": launch.Folders(), "unset_variables": unset, "set_variables": set,
+	}
+}

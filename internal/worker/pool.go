@@ -1,0 +1,214 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/frame"
+	"github.com/rp-connect-python/rp-connect-python/internal/live"
+)
+
+// Larger frames gain no speed, and cost memory and cache misses.
+const (
+	frameMessages = 256
+	frameBytes    = 1 << 20
+)
+
+// Pool is the workers of a processor or an output.
+type Pool struct {
+	config  *Config
+	slots   []*slot
+	needs   frame.Needs
+	isAsync bool
+	// idle holds the slots that are free. It is nil if workers queue or overlap frames for themselves.
+	idle chan *slot
+}
+
+// Open starts the workers, side by side.
+func Open(ctx context.Context, config *Config) (*Pool, error) {
+	p := &Pool{config: config, slots: make([]*slot, config.Workers)}
+	errs := make([]error, config.Workers)
+	var starting sync.WaitGroup
+	for i := range p.slots {
+		p.slots[i] = &slot{pool: p, index: i}
+		starting.Go(func() {
+			var worker *Worker
+			worker, errs[i] = Start(ctx, config, i)
+			p.slots[i].worker.Store(worker)
+		})
+	}
+	starting.Wait()
+	if err := first(errs); err != nil {
+		_ = p.Close(ctx)
+		return nil, err
+	}
+	worker := p.slots[0].worker.Load()
+	p.needs, p.isAsync = needsFrom(worker.Opened), worker.frames != nil
+	if !p.isAsync && (len(p.slots) > 1 || config.Mode == Process) {
+		p.idle = make(chan *slot, len(p.slots))
+		for _, s := range p.slots {
+			p.idle <- s
+		}
+	}
+	return p, nil
+}
+
+// first is for workers, which mostly fail alike.
+func first(errs []error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func needsFrom(opened any) frame.Needs {
+	fields, _ := opened.(map[string]any)
+	needs := frame.Needs{
+		Value: fields["value"] == true, Content: fields["content"] == true,
+		Metadata: fields["metadata"] == true, Errors: fields["errors"] == true,
+	}
+	keys, _ := fields["keys"].([]any)
+	for i := range keys {
+		needs.Keys = append(needs.Keys, frame.Item[string](keys, i))
+	}
+	return needs
+}
+
+// IsAsync reports whether the code awaits, so that a worker has many messages in flight.
+func (p *Pool) IsAsync() bool { return p.isAsync }
+
+// Result is what the code made of a batch.
+type Result struct {
+	// Outcomes has one for each message: nil to drop it, a string for an error, a description (see frame.Apply), or
+	// a []any of descriptions to fan it out. It is nil if the code made Rows.
+	Outcomes []any
+	// Rows describes new messages, which replace the whole batch.
+	Rows []any
+}
+
+// Run shares a batch among the workers, and fails only if ctx ends.
+func (p *Pool) Run(ctx context.Context, batch service.MessageBatch) (Result, error) {
+	if p.config.MakesLiveObjects {
+		defer live.Relieve()
+	}
+	if len(batch) == 1 || p.config.Batch {
+		return p.runFrame(ctx, batch)
+	}
+	bounds := p.split(batch)
+	outcomes := make([]any, len(batch))
+	var next atomic.Int64
+	runFrames := func() {
+		for i := int(next.Add(1)); i < len(bounds) && ctx.Err() == nil; i = int(next.Add(1)) {
+			result, _ := p.runFrame(ctx, batch[bounds[i-1]:bounds[i]])
+			copy(outcomes[bounds[i-1]:], result.Outcomes)
+		}
+	}
+	var others sync.WaitGroup
+	for range min(len(p.slots), len(bounds)-1) - 1 {
+		others.Go(runFrames)
+	}
+	runFrames()
+	others.Wait()
+	return Result{Outcomes: outcomes}, ctx.Err()
+}
+
+// split returns the bounds of a batch's frames, from 0 to its length: at least one frame for each worker.
+func (p *Pool) split(batch service.MessageBatch) []int {
+	count, maxBytes := len(p.slots), frameBytes
+	if p.isAsync {
+		maxBytes *= 64 // A frame's last messages leave most of `concurrency` unused, so frames should be few.
+	} else {
+		count = max(count, (len(batch)+frameMessages-1)/frameMessages)
+	}
+	count = min(count, len(batch))
+	bounds := make([]int, 1, count+1)
+	for part := 1; part <= count; part++ {
+		size, end := 0, len(batch)*part/count
+		for i := bounds[len(bounds)-1]; i < end; i++ {
+			if size >= maxBytes {
+				bounds, size = append(bounds, i), 0
+			}
+			if batch[i].HasBytes() {
+				content, _ := batch[i].AsBytes()
+				size += len(content)
+			}
+		}
+		bounds = append(bounds, end)
+	}
+	return bounds
+}
+
+func (p *Pool) runFrame(ctx context.Context, batch service.MessageBatch) (Result, error) {
+	s, err := p.take(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	reply, err := s.run(ctx, batch)
+	p.giveBack(s)
+	if outcomes, ok := reply.([]any); ok && len(outcomes) == len(batch) {
+		return Result{Outcomes: outcomes}, nil
+	}
+	if rows, ok := reply.(frame.Tuple); ok && p.config.Batch {
+		return Result{Rows: frame.Item[[]any](rows, 0)}, nil
+	}
+	if ctx.Err() != nil {
+		return Result{}, ctx.Err()
+	}
+	if err == nil {
+		err = errors.New("bad frame from Python: it does not match the batch")
+	}
+	outcomes := make([]any, len(batch))
+	for i := range outcomes {
+		outcomes[i] = err.Error()
+	}
+	return Result{Outcomes: outcomes}, nil
+}
+
+func (p *Pool) take(ctx context.Context) (*slot, error) {
+	if p.idle != nil {
+		select {
+		case s := <-p.idle:
+			return s, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	for {
+		leastBusy, least := p.slots[0], p.slots[0].inFlight.Load()
+		for _, s := range p.slots[1:] {
+			if load := s.inFlight.Load(); load < least {
+				leastBusy, least = s, load
+			}
+		}
+		if leastBusy.inFlight.CompareAndSwap(least, least+1) {
+			return leastBusy, nil
+		}
+	}
+}
+
+func (p *Pool) giveBack(s *slot) {
+	if p.idle != nil {
+		p.idle <- s
+	} else {
+		s.inFlight.Add(-1)
+	}
+}
+
+// Close closes the workers, side by side.
+func (p *Pool) Close(ctx context.Context) error {
+	errs := make([]error, len(p.slots))
+	var closing sync.WaitGroup
+	for i, s := range p.slots {
+		if worker := s.worker.Load(); worker != nil {
+			closing.Go(func() { errs[i] = worker.Close(ctx) })
+		}
+	}
+	closing.Wait()
+	return first(errs)
+}

@@ -1,0 +1,145 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/frame"
+	"github.com/rp-connect-python/rp-connect-python/internal/live"
+)
+
+// maxKeptFrame is the largest frame whose memory is used again.
+const maxKeptFrame = 16 << 20
+
+var writers = sync.Pool{New: func() any { return new(frame.Writer) }}
+
+// slot is a place in a pool. If its child process dies, a new one takes the place.
+type slot struct {
+	pool     *Pool
+	index    int
+	worker   atomic.Pointer[Worker]
+	inFlight atomic.Int64
+	// Frames share this. One that is being rerun has it alone, so that a death has only one suspect.
+	alone sync.RWMutex
+}
+
+// run returns Python's reply to a frame of messages: see Pool.Run.
+func (s *slot) run(ctx context.Context, batch service.MessageBatch) (any, error) {
+	config := s.pool.config
+	if config.Mode != Process {
+		return s.send(ctx, batch)
+	}
+	s.alone.RLock()
+	reply, err := s.send(ctx, batch)
+	s.alone.RUnlock()
+	death := (*deathError)(nil)
+	if !errors.As(err, &death) {
+		return reply, err
+	}
+
+	s.alone.Lock()
+	defer s.alone.Unlock()
+	if isOneCall := config.Batch || len(batch) == 1; isOneCall {
+		// Any other death may have come before this frame did.
+		if death.timedOut && !s.pool.isAsync {
+			return nil, errors.Join(err, s.replaceIfDead(ctx))
+		}
+		return s.rerun(ctx, batch)
+	}
+	outcomes := make([]any, len(batch))
+	for i := range batch {
+		reply, err := s.rerun(ctx, batch[i:i+1])
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if one, _ := reply.([]any); len(one) == 1 {
+			outcomes[i] = one[0]
+		} else {
+			outcomes[i] = fmt.Sprint(err)
+		}
+	}
+	return outcomes, nil
+}
+
+func (s *slot) rerun(ctx context.Context, batch service.MessageBatch) (any, error) {
+	if err := s.replaceIfDead(ctx); err != nil {
+		return nil, err
+	}
+	reply, err := s.send(ctx, batch)
+	if err != nil {
+		// Now, so that no other frame meets a dead child and has its side effects repeated.
+		return nil, errors.Join(err, s.replaceIfDead(ctx))
+	}
+	return reply, nil
+}
+
+func (s *slot) replaceIfDead(ctx context.Context) error {
+	old := s.worker.Load()
+	select {
+	case <-old.Died():
+	default:
+		return nil
+	}
+	config := s.pool.config
+	config.Host.log("error", fmt.Sprintf("Starting a new worker: %v", old.backend.(*child).death()))
+	replacement, err := Start(ctx, config, s.index)
+	if err != nil {
+		return fmt.Errorf("cannot replace the Python process: %w", err)
+	}
+	s.worker.Store(replacement)
+	_ = old.Close(ctx) // It can only say again that the child is dead.
+	return nil
+}
+
+func (s *slot) send(ctx context.Context, batch service.MessageBatch) (any, error) {
+	worker, needs := s.worker.Load(), s.pool.needs
+	needs.Live = s.pool.config.Mode == Global && live.InUse.Load()
+	defer runtime.KeepAlive(batch) // And so its live objects.
+
+	writer := writers.Get().(*frame.Writer)
+	writer.Reset()
+	writer.Begin()
+	writer.String("run")
+	writer.Int(worker.id)
+	writer.Batch(batch, needs)
+	writer.EndTuple()
+	request := writer.Finish()
+	if len(request) > frame.MaxSize {
+		return nil, fmt.Errorf("%d bytes is too much for one call to Python: the limit is 2 GiB", len(request))
+	}
+
+	reply, err := s.call(ctx, worker, request, len(batch))
+	if err == nil && cap(request) <= maxKeptFrame {
+		writers.Put(writer)
+	}
+	return decodeReply(reply, err)
+}
+
+func (s *slot) call(ctx context.Context, worker *Worker, request []byte, count int) ([]byte, error) {
+	if worker.frames != nil {
+		return worker.frames.call(ctx, request)
+	}
+	config := s.pool.config
+	if config.Mode != Process || config.Timeout == 0 {
+		return worker.backend.call(ctx, request)
+	}
+	// A child ends itself when a message runs out of time. This is for code that has taken its alarm signal.
+	if config.Batch {
+		count = 1
+	}
+	limited, cancel := context.WithTimeout(ctx, time.Duration(count)*config.Timeout+time.Second)
+	defer cancel()
+	reply, err := worker.backend.call(limited, request)
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		<-worker.Died()
+		err = &deathError{timedOut: true}
+	}
+	return reply, err
+}

@@ -1,0 +1,44 @@
+package worker
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+// spinLimit is about what it costs to put a thread to sleep and wake it.
+const spinLimit = 60 * time.Microsecond
+
+var (
+	epoch       = time.Now()
+	hasSpareCPU = runtime.GOMAXPROCS(0) > 1
+)
+
+func clock() time.Duration { return time.Since(epoch) }
+
+// spinner waits without sleeping, but only while waits have been short. In batches of one, waking a thread would
+// take longer than the message does. At a gentle rate, spinning would only waste a core.
+type spinner struct{ shortWaits atomic.Int32 }
+
+// observe records how long a wait had to be.
+func (s *spinner) observe(wait time.Duration) {
+	count := s.shortWaits.Load()
+	if wait < spinLimit && count < 4 {
+		s.shortWaits.Store(count + 1)
+	} else if wait >= spinLimit && count > 0 {
+		s.shortWaits.Store(count - 1)
+	}
+}
+
+// until reports whether ready came true before it was time to sleep.
+func (s *spinner) until(ready func() bool) bool {
+	if !hasSpareCPU || s.shortWaits.Load() < 2 {
+		return false
+	}
+	for start := clock(); clock()-start < spinLimit; {
+		if ready() {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,72 @@
+package worker
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/cpython"
+)
+
+// thread takes calls in turn for one Python thread.
+type thread struct {
+	calls   chan *pendingCall
+	stopped chan struct{}
+	replies spinner
+}
+
+type pendingCall struct {
+	request, reply []byte
+	err            error
+	sent           time.Duration
+	answered       atomic.Bool
+	done           chan struct{}
+}
+
+func startThread(interpreter *cpython.Interpreter) (*thread, error) {
+	t := &thread{calls: make(chan *pendingCall, 64), stopped: make(chan struct{})}
+	return t, interpreter.Go(t.serve)
+}
+
+func (t *thread) serve(python *cpython.Thread) {
+	var arrivals spinner
+	for {
+		idle := clock()
+		arrivals.until(func() bool { return len(t.calls) > 0 })
+		select {
+		case call := <-t.calls:
+			arrivals.observe(call.sent - idle)
+			started := clock()
+			call.reply, call.err = python.Call(call.request)
+			t.replies.observe(clock() - started)
+			call.answered.Store(true)
+			close(call.done)
+		case <-t.stopped:
+			return
+		}
+	}
+}
+
+func (t *thread) call(ctx context.Context, request []byte) ([]byte, error) {
+	call := &pendingCall{request: request, sent: clock(), done: make(chan struct{})}
+	select {
+	case t.calls <- call:
+	default:
+		select {
+		case t.calls <- call:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	if !t.replies.until(call.answered.Load) {
+		select {
+		case <-call.done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return call.reply, call.err
+}
+
+// stop ends the thread once it is idle.
+func (t *thread) stop() { close(t.stopped) }

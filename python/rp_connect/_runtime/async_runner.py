@@ -1,0 +1,106 @@
+"""Runs async code. Frames arrive on a socket while others are in flight, and the event loop never stops between them."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
+
+from rp_connect._runtime.frames import HEADER, Item, dumps, loads
+from rp_connect._runtime.handler import Outcome
+from rp_connect._runtime.runner import NO_METADATA, Runner
+
+
+class AsyncRunner:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._timeout = runner.spec.timeout
+        self._slots = asyncio.Semaphore(runner.spec.concurrency)
+        self._frames: set[asyncio.Task[None]] = set()
+        self._heartbeat: asyncio.TimerHandle | None = None
+
+    def serve(self, descriptor: int) -> None:
+        """Answer frames until the host ends its side of the socket."""
+        loop = self._runner.loop
+        reading = loop.create_task(self._read(socket.socket(fileno=descriptor)))
+        while not reading.done():
+            try:
+                loop.run_until_complete(reading)
+            except BaseException as error:  # A task of the user's raised SystemExit, or stopped the loop.
+                self._runner.report(error)
+        if self._heartbeat:
+            self._heartbeat.cancel()
+        if self._runner.alarm:
+            self._runner.alarm.disarm()
+
+    async def _read(self, connection: socket.socket) -> None:
+        reader, writer = await asyncio.open_unix_connection(sock=connection, limit=1 << 20)
+        try:
+            while True:
+                size, frame_id = HEADER.unpack(await reader.readexactly(HEADER.size))
+                task = asyncio.create_task(self._answer(writer, frame_id, await reader.readexactly(size)))
+                self._frames.add(task)
+                task.add_done_callback(self._frames.discard)
+                if self._runner.alarm and self._heartbeat is None:
+                    self._beat()
+        except (asyncio.IncompleteReadError, ConnectionError):
+            pass
+        finally:
+            writer.transport.abort()
+
+    def _beat(self) -> None:
+        """Keep the alarm from going off while the loop turns. Code that blocks it escapes `asyncio.timeout`."""
+        alarm = self._runner.alarm
+        assert alarm is not None
+        alarm.disarm()
+        self._heartbeat = None
+        if self._frames:
+            alarm.arm(1.25 * self._timeout)
+            self._heartbeat = self._runner.loop.call_later(self._timeout / 4, self._beat)
+
+    async def _answer(self, writer: asyncio.StreamWriter, frame_id: int, frame: bytes) -> None:
+        try:
+            _, _, items, metadata, errors = loads(frame)
+            reply = dumps(self._runner.reply(await self._run(items, metadata, errors)))
+        except BaseException as error:
+            reply = dumps(self._runner.report(error))
+        writer.write(HEADER.pack(len(reply), frame_id) + reply)
+
+    async def _run(self, items: list[Item], metadata: Any, errors: Any) -> Any:
+        if self._runner.spec.batch:
+            outcome = await self._step(items, metadata, errors)
+            return [outcome] * len(items) if type(outcome) is str else outcome
+        outcomes: list[Outcome] = [None] * len(items)
+        waiting = zip(range(len(items)), items, metadata or repeat(NO_METADATA), errors or repeat(None), strict=False)
+        # A few tasks that each take the next message cost less than a task for each.
+        lanes = min(len(items), self._runner.spec.concurrency)
+        if lanes == 1:
+            await self._lane(waiting, outcomes)
+        else:
+            await asyncio.gather(*[self._lane(waiting, outcomes) for _ in range(lanes)])
+        return outcomes
+
+    async def _lane(self, waiting: Iterator[tuple[int, Item, Any, Any]], outcomes: list[Outcome]) -> None:
+        for index, item, metadata, error in waiting:
+            outcomes[index] = await self._step(item, metadata, error)
+
+    async def _step(self, item: Any, metadata: Any, error: Any) -> Outcome:
+        await self._slots.acquire()
+        limit = None
+        try:
+            if not self._timeout:
+                return await self._runner.handler.step(item, metadata, error)
+            async with asyncio.timeout(self._timeout) as limit:
+                return await self._runner.handler.step(item, metadata, error)
+        except BaseException as failure:
+            if limit is not None and limit.expired() and failure.__cause__ is not None:
+                # The cancellation knows the line that was waiting.
+                failure = TimeoutError("the code ran past `timeout`").with_traceback(failure.__cause__.__traceback__)
+            if self._heartbeat and self._runner.alarm:
+                self._runner.alarm.disarm()
+                self._runner.alarm.arm(1.25 * self._timeout)
+            return self._runner.report(failure)
+        finally:
+            self._slots.release()

@@ -1,0 +1,65 @@
+"""The first code of each interpreter and child process: it makes ``rp_connect`` import from the binary's own copy.
+
+It is run as text, before the package can be imported.
+"""
+
+import sys
+from _pickle import loads
+from importlib.machinery import ModuleSpec
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+
+class EmbeddedPackage:
+    """A finder and loader for sources by path, like ``rp_connect/_root.py``."""
+
+    def __init__(self, sources: dict[str, bytes]) -> None:
+        self._sources = sources
+
+    def _path(self, name: str) -> str | None:
+        stem = name.replace(".", "/")
+        return next((path for path in (f"{stem}.py", f"{stem}/__init__.py") if path in self._sources), None)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        found = self._path(name)
+        if found is None:
+            return None
+        return ModuleSpec(name, self, origin=found, is_package=found.endswith("/__init__.py"))  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: "ModuleType") -> None:
+        path = self._path(module.__name__) or ""
+        exec(compile(self._sources[path], f"<embedded>/{path}", "exec", dont_inherit=True), module.__dict__)
+
+    def get_source(self, name: str) -> str:
+        return self._sources[self._path(name) or ""].decode()
+
+
+def start(frame: bytes, host_function: "Any" = None) -> "Any":
+    """Set up this interpreter, and return its function from a request's frame to the reply's."""
+    sources, settings = loads(frame)
+    for name in [name for name in sys.modules if name.partition(".")[0] == "rp_connect"]:
+        del sys.modules[name]  # A .pth file or sitecustomize imported the installed copy.
+    sys.meta_path.insert(0, EmbeddedPackage(sources))
+
+    from rp_connect._runtime import isolation
+
+    isolation.guard(settings["mode"])  # Before anything imports a module that would crash here.
+
+    from rp_connect._runtime import server
+
+    return server.start(settings, host_function)
+
+
+if __name__ == "__main__":
+    import os
+
+    del sys.path[0 : not sys.flags.safe_path]  # The working directory comes after the environment, as when embedded.
+    with open(5, "rb") as pipe:
+        start(pipe.read())
+    os._exit(0)

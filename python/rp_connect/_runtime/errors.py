@@ -1,0 +1,139 @@
+"""An exception as a message's error text, and as a traceback in the log."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+import time
+import traceback
+from types import TracebackType
+
+from rp_connect._runtime import isolation
+from rp_connect._runtime.host import Host
+
+_MAX_TEXT = 2000
+_BURST = 10
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_NAME_HINTS = {
+    "null": "write None",
+    "true": "write True",
+    "false": "write False",
+    "deleted": "write `root = None` to drop a message",
+}
+
+
+class StartError(Exception):
+    """A component cannot start. The text is all that the user needs."""
+
+
+def _is_runtime(filename: str) -> bool:
+    return filename.startswith(("<embedded>/rp_connect/_", "<frozen importlib"))
+
+
+def _is_library(filename: str) -> bool:
+    return "-packages/" in filename or filename.startswith((_STANDARD_LIBRARY, "<embedded>", "<frozen", "<string>"))
+
+
+def _place(filename: str, line: int) -> str:
+    # Inline code has names like "<script 7>", the number keeping components apart.
+    name = filename[1:].partition(" ")[0] if filename.startswith("<") and " " in filename else filename
+    source = linecache.getline(filename, line).strip()[:200]
+    return f" ({name} line {line}: {source})" if source else f" ({name} line {line})"
+
+
+def _users_line(step: TracebackType | None) -> tuple[str, int] | None:
+    """Return the deepest line of the user's own code, or else the first of an installed function."""
+    found = None
+    while step is not None:
+        filename = step.tb_frame.f_code.co_filename
+        if not _is_runtime(filename) and (not _is_library(filename) or (found is None and "-packages/" in filename)):
+            found = filename, step.tb_lineno or 1
+        step = step.tb_next
+    return found
+
+
+def _hint(error: BaseException, text: str) -> str | None:
+    if isinstance(error, AttributeError) and type(error.obj) is dict and error.name:
+        return f'this and meta are plain dicts: write ["{error.name}"], not .{error.name}'
+    if isinstance(error, UnboundLocalError):
+        return "a script's variables start afresh for each message: give a lasting one its first value in `init`"
+    if isinstance(error, NameError):
+        return _NAME_HINTS.get(error.name or "")
+    if isinstance(error, TypeError) and text.startswith("'function' object is not subscriptable"):
+        return 'content() and metadata("key") are functions'
+    if isolation.explains(error):
+        return f"a package may not support `mode: {isolation.mode}`: {isolation.CURE}"
+    if isinstance(error, ModuleNotFoundError):
+        return f"this is {sys.executable}: install the package there, or set `exe`"
+    return None
+
+
+def describe(error: BaseException) -> str:
+    """Return text like ``ZeroDivisionError: division by zero (script line 3: root.x = 1 / n)``."""
+    if isinstance(error, StartError):
+        return str(error)
+    if isinstance(error, SyntaxError) and error.filename and error.lineno and error.filename != "<string>":
+        return f"{type(error).__name__}: {error.msg}{_place(error.filename, error.lineno)}"
+    try:
+        text = str(error)
+        hint = _hint(error, text)
+    except BaseException:
+        text, hint = "<its text could not be made>", None
+    if len(text) > _MAX_TEXT:
+        text = text[:_MAX_TEXT] + "..."
+    line = _users_line(error.__traceback__)
+    return (
+        (f"{type(error).__name__}: {text}" if text else type(error).__name__)
+        + (_place(*line) if line else "")
+        + (f"; hint: {hint}" if hint else "")
+    )
+
+
+def format_traceback(error: BaseException) -> str:
+    """Return a traceback without the runtime's frames."""
+    try:
+        report = traceback.TracebackException.from_exception(error, limit=-100)
+        unvisited = [report]
+        while unvisited:
+            part = unvisited.pop()
+            part.stack[:] = [frame for frame in part.stack if not _is_runtime(frame.filename)]
+            unvisited += [more for more in (part.__cause__, part.__context__, *(part.exceptions or ())) if more]
+        return "".join(report.format()).rstrip()[-20 * _MAX_TEXT :]
+    except BaseException:
+        return describe(error)
+
+
+class Reporter:
+    """Logs a worker's exceptions: a burst at first, and then one a second."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._allowance = float(_BURST)
+        self._checked = time.monotonic()
+        self._unlogged = 0
+
+    def __call__(self, error: BaseException) -> str:
+        """Log an exception, and return its text."""
+        text = describe(error)
+        now = time.monotonic()
+        self._allowance = min(_BURST, self._allowance + now - self._checked)
+        self._checked = now
+        if self._allowance < 1:
+            self._unlogged += 1
+        else:
+            self._allowance -= 1
+            self.summarise()
+            self.always(error)
+        return text
+
+    def always(self, error: BaseException) -> str:
+        """Log an exception whatever the rate, and return its text."""
+        text = describe(error)
+        self._host.log("error", f"{text}\n{format_traceback(error)}")
+        return text
+
+    def summarise(self) -> None:
+        if self._unlogged:
+            self._host.log("error", f"{self._unlogged} more exceptions were not logged")
+            self._unlogged = 0

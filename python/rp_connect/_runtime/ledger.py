@@ -1,0 +1,62 @@
+"""Tells a source that has `ack` or `nack` what became of each item."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from rp_connect._runtime.sources import Source
+
+
+class Ledger:
+    """Items are numbered in the order read, here and in Go."""
+
+    def __init__(self, source: Source, report: Callable[[BaseException], Any]) -> None:
+        self.outcomes: deque[tuple[int, str | None]] = deque()
+        """Numbers, each with the text of its rejection, that the source has yet to hear."""
+        self.caught_up = threading.Event()
+        self._source = source
+        self._report = report
+        self._items: dict[int, Any] = {}
+        self._count = 0
+        self._turn = threading.Lock()
+        self._is_tied_to_thread = False
+
+    def add(self, item: Any) -> None:
+        self._items[self._count] = item
+        self._count += 1
+
+    def _tell_first(self) -> Any:
+        number, error = self.outcomes[0]
+        if error is None:
+            return self._source.ack and self._source.ack(self._items[number])
+        return self._source.nack and self._source.nack(self._items[number], error)
+
+    def _forget_first(self) -> None:
+        del self._items[self.outcomes.popleft()[0]]
+
+    def settle(self, call: Callable[..., Any], *, on_source_thread: bool) -> None:
+        """Tell the source each outcome, through ``call``."""
+        with self._turn:
+            while self.outcomes and (on_source_thread or not self._is_tied_to_thread):
+                try:
+                    call(self._tell_first)
+                except BaseException as error:
+                    if not on_source_thread and "thread" in str(error):
+                        self._is_tied_to_thread = True  # As sqlite3 is. Outcomes now wait for the source's thread.
+                        return
+                    self._report(error)
+                self._forget_first()
+        self.caught_up.set()
+
+    async def settle_on_loop(self) -> None:
+        while self.outcomes:
+            try:
+                result = self._tell_first()
+                if isinstance(result, Awaitable):
+                    await result
+            except BaseException as error:
+                self._report(error)
+            self._forget_first()

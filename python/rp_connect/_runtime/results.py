@@ -1,0 +1,108 @@
+"""From what the user's code gives to what becomes of the message."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from types import GeneratorType
+from typing import Any
+
+from rp_connect._message import Message, pristine_item
+from rp_connect._runtime import serializers
+from rp_connect._runtime.conversions import classify, convert
+from rp_connect._runtime.frames import typed, typed_metadata
+from rp_connect._runtime.handler import KEEP, UNTOUCHED, Outcome
+from rp_connect._runtime.spec import Spec
+
+TABLES = frozenset({"pandas.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"})
+_COLUMNS = frozenset({"numpy.ndarray", "pandas.Series", "pyarrow.Array", "pyarrow.ChunkedArray"})
+_ABSENT = object()
+
+
+def metadata_changes(before: dict[str, Any], after: Any) -> dict[str, Any]:
+    """Return the keys to set, and as None those to remove. A list or a dict may have changed in place."""
+    if not isinstance(after, Mapping):
+        raise TypeError(f"meta must be a dict, not {type(after).__name__}")
+    changes = {
+        key: value
+        for key, value in after.items()
+        if before.get(key, _ABSENT) is not value or type(value) is dict or type(value) is list
+    }
+    for key in before:
+        if key not in after:
+            changes[key] = None
+    return typed_metadata(changes) if changes else changes
+
+
+class Results:
+    """Makes the outcomes of a processor, or the messages of an input."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.serialize = serializers.BY_NAME[spec.serializer]
+
+    def outcome(self, result: Any, changes: dict[str, Any] | None = None) -> Outcome:
+        """Return the outcome for one result, with changes to the metadata."""
+        if result is None:
+            return None
+        if result is UNTOUCHED:
+            content: Any = KEEP
+        elif isinstance(result, Message):
+            content = self._content_of(result)
+            changes = (changes or {}) | typed_metadata(result.metadata)
+            if content is not None and result.error:
+                return content, changes, str(result.error)
+        elif type(result) is GeneratorType:
+            outcomes = [self.outcome(each, changes) for each in result]
+            return list(flattened(outcomes))
+        else:
+            content = self.serialize(result)
+        return (content, changes) if changes and content is not None else content
+
+    def outcome_of_same(self, message: Message, metadata: dict[str, Any], item: Any) -> Outcome:
+        """Return the outcome for a Message that came in with this metadata and item, and was handed back."""
+        content = KEEP if pristine_item(message) is item else self._content_of(message)
+        changes = metadata_changes(metadata, message.metadata)
+        return (content, changes) if changes and content is not None else content
+
+    def _content_of(self, message: Message) -> Any:
+        item = pristine_item(message)
+        if type(item) is bytes:
+            return item
+        value = message.value
+        if value is None:
+            return None
+        return (typed(value),) if item is not None and self.serialize is serializers.as_json else self.serialize(value)
+
+    def rows(self, result: Any, changes: dict[str, Any] | None = None) -> list[Outcome]:
+        """Return the new messages for the result of a whole batch."""
+        kind = classify(type(result))[0]
+        if kind in TABLES or kind in _COLUMNS:
+            result = convert(result)
+        elif not isinstance(result, list | tuple | Iterator):
+            result = [result]
+        return list(flattened([self.outcome(row, changes) for row in result]))
+
+
+class NoResults(Results):
+    """An output's results are ignored."""
+
+    def outcome(self, result: Any, changes: dict[str, Any] | None = None) -> Outcome:
+        if type(result) is GeneratorType:
+            for _ in result:
+                pass
+        return None
+
+    def outcome_of_same(self, message: Message, metadata: dict[str, Any], item: Any) -> Outcome:
+        return None
+
+    def rows(self, result: Any, changes: dict[str, Any] | None = None) -> list[Outcome]:
+        self.outcome(result)
+        return []
+
+
+def flattened(outcomes: list[Outcome]) -> Iterator[Outcome]:
+    """Yield the messages of some outcomes."""
+    for outcome in outcomes:
+        if type(outcome) is list:
+            yield from outcome
+        elif outcome is not None:
+            yield outcome

@@ -1,0 +1,143 @@
+"""A processor's or an output's worker: it runs the user's code on the messages of a frame."""
+
+from __future__ import annotations
+
+from itertools import repeat
+from typing import Any
+
+from rp_connect._runtime import loading, values
+from rp_connect._runtime.alarm import Alarm, make_alarm
+from rp_connect._runtime.frames import Item
+from rp_connect._runtime.handler import Handler, Outcome
+from rp_connect._runtime.results import NoResults, Results
+from rp_connect._runtime.script import Script
+from rp_connect._runtime.script_handler import ScriptHandler
+from rp_connect._runtime.spec import Spec
+from rp_connect._runtime.syntax import Uses
+from rp_connect._runtime.worker import Worker
+
+NO_METADATA: dict[str, Any] = {}
+
+
+class Runner(Worker):
+    def __init__(self, worker_id: int, spec: Spec) -> None:
+        super().__init__(worker_id, spec)
+        self._init_code = self.namespace.compile("init")
+        self._script = None if spec.function else Script(self.namespace, batch=spec.batch)
+        self._results = NoResults(spec) if spec.kind == "output" else Results(spec)
+        self._makes_json = spec.kind == "processor" and spec.serializer == "bloblang"
+        self.handler = Handler()
+        self.alarm: Alarm | None = None
+
+    def load(self) -> bool:
+        super().load()
+        if self._script:
+            self.is_async = self._script.is_async
+        else:
+            from rp_connect._runtime.function_handler import is_async
+
+            self._target = loading.load(self.spec.function, self.spec.folders)
+            self.is_async = is_async(self._target)
+        return self.is_async
+
+    def open(self) -> dict[str, Any]:
+        """Run `init`, and return what the code can read of a message."""
+        self.call(self.namespace.run, self._init_code)
+        self.handler = self.call(self._make_handler)
+        self._is_open = True
+        if self.spec.timeout:
+            self.alarm = make_alarm(self.host, self.spec.timeout)
+            if not self.is_async:
+                self.handler.step = self.alarm.limit(self.handler.step, self.spec.timeout)
+                self.handler.pieces = None
+        return vars(self.handler.needs)
+
+    def _make_handler(self) -> Handler:
+        script, namespace = self._script, self.namespace
+        if script is None:
+            from rp_connect._runtime.function_handler import FunctionHandler
+
+            return FunctionHandler(self._target, self.spec, self._results)
+        lasting = {name for name, value in namespace.names.items() if namespace.provided.get(name, self) is not value}
+        namespace.run(script.imports)
+        script.plan(lasting | Uses(namespace.trees["init"].body).declared)
+        if self.spec.kind == "processor" and script.changes_this_in_vain():
+            self.host.log(
+                "warn",
+                "the script changes `this` but never names `root`, so messages pass unchanged: add `root = this`",
+            )
+        return ScriptHandler(script, namespace, self._results, batch=self.spec.batch)
+
+    def run(self, items: list[Item], metadata: Any, errors: Any) -> Any:
+        """Return an outcome for each message, or under `batch` perhaps ``(rows,)``."""
+        host = self.host
+        host.holds_measures = True
+        try:
+            if self.spec.batch:
+                return self.reply(self._run_batch(items, metadata, errors))
+            return self.reply(
+                self._run_plain(items) if self.handler.pieces else self._run_each(items, metadata, errors)
+            )
+        finally:
+            host.holds_measures = False
+            if host.measures:
+                host.send_measures()
+
+    def _run_plain(self, items: list[Item]) -> list[Outcome]:
+        """The loop that most messages take: `Handler.step`, with its calls written out."""
+        decode, adapt, call = self.handler.pieces  # type: ignore[misc]
+        outcome_for, encode = self._results.outcome, values.fast_encode
+        encoded_type = dict if self._makes_json else None
+        outcomes: list[Outcome] = []
+        for item in items:
+            try:
+                if type(item) is bytes:
+                    try:
+                        argument = decode(item)
+                    except Exception:
+                        argument = outcomes  # A marker, so that `adapt` runs outside this exception's context.
+                    if argument is outcomes:
+                        argument = adapt(item)
+                else:
+                    argument = adapt(item)
+                result = call(argument)
+                if type(result) is encoded_type:
+                    try:
+                        outcomes.append(encode(result))
+                        continue
+                    except Exception:
+                        pass
+                outcomes.append(None if result is None else outcome_for(result))
+            except BaseException as error:
+                outcomes.append(self.report(error))
+        return outcomes
+
+    def _run_each(self, items: list[Item], metadata: Any, errors: Any) -> list[Outcome]:
+        step = self.handler.step
+        outcomes: list[Outcome] = []
+        for item, keys, flag in zip(items, metadata or repeat(NO_METADATA), errors or repeat(None), strict=False):
+            try:
+                outcomes.append(step(item, keys, flag))
+            except BaseException as error:
+                outcomes.append(self.report(error))
+        return outcomes
+
+    def _run_batch(self, items: list[Item], metadata: Any, errors: Any) -> Any:
+        try:
+            return self.handler.step(items, metadata, errors)
+        except BaseException as error:
+            return [self.report(error)] * len(items)
+
+    def serve(self, descriptor: int) -> None:
+        """Run async code on the frames from a socket until that ends."""
+        from rp_connect._runtime.async_runner import AsyncRunner
+
+        AsyncRunner(self).serve(descriptor)
+
+    def close(self) -> str | None:
+        if self.alarm:
+            self.alarm.close()
+        failure = self.run_close_code(self.handler.close, self.call)
+        self.handler = Handler()
+        self.release()
+        return failure

@@ -1,0 +1,85 @@
+"""Answers Go's requests: ``(operation, worker id, *arguments)``. A reply that is a str is the text of a failure."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from rp_connect._runtime import errors, host, interpreter, isolation, stdio
+from rp_connect._runtime.frames import Socket, dumps, loads
+from rp_connect._runtime.spec import Spec
+from rp_connect._runtime.worker import Worker
+
+# A child process's sockets. Descriptor 5 brings the runtime's source, and 6 is for the frames of async code.
+_REQUESTS, _HOST_CALLS, _ASYNC_FRAMES = 3, 4, 6
+
+_workers: dict[int, Worker] = {}
+
+
+def handle(frame: bytes) -> bytes:
+    """Return the reply to a request. It never raises."""
+    try:
+        operation, worker_id, *arguments = loads(frame)
+        if operation == "load":
+            _workers[worker_id] = make_worker(worker_id, Spec(arguments.pop()))
+        elif not worker_id:
+            return dumps(interpreter.OPERATIONS[operation](*arguments))
+        worker = _workers.pop(worker_id, None) if operation == "close" else _workers[worker_id]
+        if worker is None:
+            return dumps(None)
+        worker.host.enter()
+        return dumps(getattr(worker, operation)(*arguments))
+    except BaseException as error:
+        text = errors.describe(error)
+        if not isinstance(error, errors.StartError | SyntaxError) and (found := host.find()):
+            found.log("error", errors.format_traceback(error))
+        return dumps(text)
+
+
+def make_worker(worker_id: int, spec: Spec) -> Worker:
+    """Compile a component's code, running none of it."""
+    if spec.kind == "input":
+        from rp_connect._runtime.reader import Reader
+
+        return Reader(worker_id, spec)
+    from rp_connect._runtime.runner import Runner
+
+    return Runner(worker_id, spec)
+
+
+def lint(fields: dict[str, Any]) -> str | None:
+    make_worker(0, Spec(fields))
+    return None
+
+
+def start(settings: dict[str, Any], host_function: Callable[[bytes], bytes] | None) -> Callable[[bytes], bytes]:
+    """Connect this interpreter to its host. In a child process, also serve until the host has no more use for it."""
+    interpreter.OPERATIONS["lint"] = lint
+    stdio.install()
+    if host_function is None:
+        _serve_as_child()
+    else:
+        host.connect(lambda frame, wait: host_function(frame))
+        isolation.claim = lambda package: bool(host.Host(0).ask("claim", package, settings["interpreter"]))
+    return handle
+
+
+def _serve_as_child() -> None:
+    from rp_connect._runtime import child
+
+    child.follow_host(_REQUESTS, _HOST_CALLS, _ASYNC_FRAMES)
+    requests, calls, turn = Socket(_REQUESTS), Socket(_HOST_CALLS), threading.RLock()
+
+    def call_host(frame: bytes, wait: bool) -> bytes:
+        with turn:
+            calls.send(wait, frame)
+            return calls.receive()[1] if wait else b""
+
+    host.connect(call_host)
+    try:
+        while True:
+            frame_id, frame = requests.receive()
+            requests.send(frame_id, handle(frame))
+    except (EOFError, ConnectionError):
+        interpreter.finish()

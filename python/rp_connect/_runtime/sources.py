@@ -1,0 +1,116 @@
+"""Makes an iterator, sync or async, of whatever an input names."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
+from types import GeneratorType
+from typing import Any
+
+from rp_connect._runtime.conversions import classify
+from rp_connect._runtime.errors import StartError
+from rp_connect._runtime.function_handler import is_async
+from rp_connect._runtime.results import TABLES
+
+_ONE_MESSAGE = TABLES | {"rp_connect.Root", "pydantic.BaseModel"}
+_FIRST_DELAY, _LAST_DELAY = 0.1, 10.0
+
+
+def needs_loop(target: Any) -> bool:
+    """Whether a source, or an instance of a class of sources, is async."""
+    return hasattr(target, "__aiter__") or (callable(target) and is_async(target))
+
+
+class Source:
+    """The user's object, and how to read it. An item of None stands for no message."""
+
+    def __init__(
+        self,
+        target: Any,
+        keywords: dict[str, Any],
+        report: Callable[[BaseException], Any],
+        rest: Callable[[float], Any],
+    ) -> None:
+        """``rest(seconds)`` waits, unless the input is stopping."""
+        self.close = None
+        if inspect.isclass(target):
+            target, keywords = target(**keywords), {}
+            self.close = getattr(target, "close", None)
+        self.ack, self.nack = getattr(target, "ack", None), getattr(target, "nack", None)
+        self._report, self._rest = report, rest
+        self._delay = _FIRST_DELAY
+        self.items: Iterator[Any] | AsyncIterator[Any]
+        if isinstance(target, AsyncIterable):
+            self.items = aiter(target)
+        elif isinstance(target, Iterable) and not _is_one_message(target):
+            self.items = iter(target)
+        elif callable(target):
+            call = _with_arguments(target, keywords)
+            self.items = self._async_calls(call) if is_async(target) else self._calls(call)
+        else:
+            self.items = iter([target])
+
+    def _next_delay(self, error: BaseException) -> float:
+        self._report(error)
+        delay, self._delay = self._delay, min(2 * self._delay, _LAST_DELAY)
+        return delay
+
+    def _calls(self, call: Callable[[], Any]) -> Iterator[Any]:
+        while True:
+            try:
+                item = call()
+            except Exception as error:
+                self._rest(self._next_delay(error))
+                yield None
+                continue
+            if item is None:
+                return
+            if type(item) is GeneratorType:
+                yield from item
+                return
+            self._delay = _FIRST_DELAY
+            yield item
+
+    async def _async_calls(self, call: Callable[[], Any]) -> AsyncIterator[Any]:
+        import asyncio
+
+        while True:
+            try:
+                result = call()
+                item = result if isinstance(result, AsyncIterable) else await result
+            except Exception as error:
+                await asyncio.sleep(self._next_delay(error))
+                continue
+            if item is None:
+                return
+            if item is result:
+                try:
+                    async for each in result:
+                        yield each
+                finally:
+                    await result.aclose()
+                return
+            self._delay = _FIRST_DELAY
+            yield item
+
+
+def _is_one_message(target: Any) -> bool:
+    return (
+        isinstance(target, str | bytes | bytearray | memoryview | Mapping) or classify(type(target))[0] in _ONE_MESSAGE
+    )
+
+
+def _with_arguments(function: Any, keywords: dict[str, Any]) -> Callable[[], Any]:
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some functions written in C have none.
+        return functools.partial(function, **keywords)
+    if "state" in signature.parameters or any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
+        keywords = {"state": {}, **keywords}
+    try:
+        signature.bind(**keywords)
+    except TypeError as error:
+        name = getattr(function, "__name__", type(function).__name__)
+        raise StartError(f"the source {name}{signature} cannot be called with {sorted(keywords)}: {error}") from None
+    return functools.partial(function, **keywords) if keywords else function

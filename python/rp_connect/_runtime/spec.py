@@ -1,0 +1,31 @@
+"""A component's config, as Go sends it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Spec:
+    kind: str
+    """``input``, ``processor`` or ``output``."""
+    script: str
+    function: str
+    init: str
+    close: str
+    args: dict[str, Any]
+    name: str
+    serializer: str
+    batch: bool
+    batch_size: int
+    concurrency: int
+    timeout: float
+    """Seconds, or 0 for none."""
+    folders: list[str]
+    """The config's folders, then the working directory."""
+    unset_variables: dict[str, list[str]]
+    """Each ``${NAME}`` in the config that had no value, with its defaults if those are known."""
+    set_variables: dict[str, str]
+    """Each ``${NAME}`` whose value is in the inline code."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.__dict__.update(fields)

@@ -1,0 +1,116 @@
+"""Where `print` and `logging` go."""
+
+from __future__ import annotations
+
+import io
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from rp_connect._runtime import host
+
+_STDOUT, _STDERR = 1, 2
+_MAX_PART_LINE = 1 << 20
+
+
+class _Lines(io.BufferedIOBase):
+    """Writes each thread's output in whole lines, as soon as they are complete."""
+
+    def __init__(self, choose_descriptor: Callable[[], int]) -> None:
+        self._choose_descriptor = choose_descriptor
+        self._parts: dict[tuple[int, int], bytes] = {}
+        self._lock = threading.RLock()
+
+    def fileno(self) -> int:
+        return self._choose_descriptor()
+
+    def writable(self) -> bool:
+        return True
+
+    def isatty(self) -> bool:
+        return os.isatty(self.fileno())
+
+    def write(self, data: Any) -> int:
+        key = (self._choose_descriptor(), threading.get_ident())
+        text = self._parts.pop(key, b"") + bytes(data)
+        end = len(text) if len(text) > _MAX_PART_LINE else text.rfind(b"\n") + 1
+        if end < len(text):
+            self._parts[key] = text[end:]
+        if end:
+            self._send(key[0], text[:end])
+        return len(data)
+
+    def flush(self) -> None:
+        descriptor = self._choose_descriptor()
+        self._send(descriptor, self._parts.pop((descriptor, threading.get_ident()), b""))
+
+    def flush_every_thread(self) -> None:
+        while self._parts:
+            (descriptor, _), text = self._parts.popitem()
+            self._send(descriptor, text)
+
+    def close(self) -> None:
+        """Stay open: other components write here too."""
+
+    def _send(self, descriptor: int, text: bytes) -> None:
+        # Only a write that a pipe may split needs the lock, but then every write must wait for it.
+        with self._lock if descriptor == _STDERR else _stdout_lock:
+            while text:
+                text = text[os.write(descriptor, text) :]
+
+
+def _descriptor_for_print() -> int:
+    found = host.find()
+    return _STDOUT if found and found.prints_to_stdout else _STDERR
+
+
+_stdout_lock = threading.RLock()
+_streams = (_Lines(_descriptor_for_print), _Lines(lambda: _STDERR))
+
+
+class _Text(io.TextIOWrapper):
+    """Hands each write straight to `_Lines`. TextIOWrapper's own buffer would mix the text of threads."""
+
+    def write(self, text: str) -> int:
+        self.buffer.write(str.encode(text, self.encoding, self.errors or "strict"))
+        return len(text)
+
+
+class _EngineHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            text = self.format(record)
+            if record.name not in ("root", log.name):
+                text = f"{record.name}: {text}"
+            (host.find() or host.Host(0)).log(_engine_level(record), text)
+        except Exception:
+            self.handleError(record)
+
+
+def _engine_level(record: logging.LogRecord) -> str:
+    if record.levelno >= logging.ERROR:
+        return "error"
+    if record.levelno >= logging.WARNING:
+        return "warn"
+    # A library's INFO is silent in ordinary Python, and may hold a URL with a token for every message.
+    return "info" if record.levelno >= logging.INFO and "-packages/" not in record.pathname else "debug"
+
+
+log = logging.getLogger("rp_connect.script")
+
+
+def install() -> None:
+    sys.stdout = _Text(_streams[0], sys.stdout.encoding, sys.stdout.errors)  # type: ignore[type-var]
+    sys.stderr = _Text(_streams[1], sys.stderr.encoding, sys.stderr.errors)  # type: ignore[type-var]
+    logging.root.addHandler(_EngineHandler())
+    logging.root.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG)  # The engine's own level decides.
+
+
+def flush() -> None:
+    """Write what is left of unfinished lines."""
+    for stream in _streams:
+        stream.flush_every_thread()

@@ -1,0 +1,191 @@
+"""Builds a function's typed parameter from a message."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import sys
+import types
+import typing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from rp_connect._runtime import values
+from rp_connect._runtime.conversions import classify
+from rp_connect._runtime.frames import Item, value_of
+
+Builder = Callable[[Any, str], Any]
+"""Makes a typed value from a plain one, which lies at a path like ``$.items[0]``."""
+
+_JSON_NAMES = {dict: "object", list: "array", type(None): "null"}
+
+
+class ValidationError(ValueError):
+    """A message does not match a dataclass."""
+
+
+def is_model(annotation: Any) -> bool:
+    is_class = isinstance(annotation, type) and typing.get_origin(annotation) is None
+    return is_class and classify(annotation)[0] in ("dataclass", "msgspec.Struct", "pydantic.BaseModel")
+
+
+def _models(annotation: Any) -> Iterator[type]:
+    if is_model(model := typing.get_origin(annotation) or annotation):
+        yield model
+    for argument in typing.get_args(annotation):
+        yield from _models(argument)
+
+
+def holds_model(annotation: Any) -> bool:
+    return any(_models(annotation))
+
+
+def readers(annotation: Any) -> tuple[values.Decoder, Callable[[Item], Any]]:
+    """Return a quick reader of JSON text, and a reader of any item whose errors name the field."""
+    if any(hasattr(model, "__pydantic_validator__") for model in _models(annotation)):
+        adapter = sys.modules["pydantic"].TypeAdapter(annotation)
+
+        def adapt(item: Item) -> Any:
+            if type(item) is bytes:  # Strict fields read JSON more freely than they read Python values.
+                return adapter.validate_json(values.encode_json(value_of(item)))
+            return adapter.validate_python(item[0])
+
+        return adapter.validator.validate_json, adapt
+    if values.HAS_MSGSPEC:
+        import msgspec
+
+        try:
+            return msgspec.json.Decoder(annotation).decode, lambda item: msgspec.convert(value_of(item), annotation)
+        except TypeError:  # It refuses some unions.
+            pass
+    build = _builder(annotation, {})
+    return lambda content: build(values.fast_decode(content), "$"), lambda item: build(value_of(item), "$")
+
+
+def _mismatch(wanted: str, value: Any, path: str) -> ValidationError:
+    return ValidationError(
+        f"Expected `{wanted}`, got `{_JSON_NAMES.get(type(value), type(value).__name__)}` - at `{path}`"
+    )
+
+
+def _builder(annotation: Any, known: dict[type, Builder]) -> Builder:
+    """Follow msgspec's rules, for the modes in which it cannot load."""
+    annotation = getattr(annotation, "__supertype__", annotation)
+    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if origin is typing.Literal:
+        return _one_of({option: option for option in arguments})
+    if origin is typing.Union or origin is types.UnionType:
+        return _union([_builder(option, known) for option in arguments])
+    if origin is Any or origin is object or not isinstance(origin, type):
+        return lambda value, path: value
+    if dataclasses.is_dataclass(origin):
+        return known.get(origin) or _dataclass(origin, known)
+    if issubclass(origin, enum.Enum):
+        return _one_of({member.value: member for member in origin})
+    if issubclass(origin, Mapping):
+        return _mapping(*[_builder(argument, known) for argument in arguments or (Any, Any)], arguments[:1] == (int,))
+    if origin in (list, tuple, set, frozenset, Sequence):
+        fixed = origin is tuple and bool(arguments) and arguments[-1] is not ...
+        items = [_builder(argument, known) for argument in (arguments if fixed else arguments[:1] or (Any,))]
+        return _array(list if origin is Sequence else origin, items, fixed)
+    return _scalar(origin)
+
+
+def _one_of(options: dict[Any, Any]) -> Builder:
+    def build(value: Any, path: str) -> Any:
+        if isinstance(value, dict | list) or value not in options:
+            raise ValidationError(f"Invalid enum value {value!r} - at `{path}`")
+        return options[value]
+
+    return build
+
+
+def _union(options: list[Builder]) -> Builder:
+    def build(value: Any, path: str) -> Any:
+        failures = []
+        for option in options:
+            try:
+                built = option(value, path)
+            except ValidationError as error:
+                failures.append(error)
+            else:
+                if type(value) is not int or type(built) is not float or option is options[-1]:
+                    return built
+                return next((value for other in options if getattr(other, "takes", None) is int), built)
+        raise max(failures, key=lambda error: len(str(error).rpartition(" - at ")[2]))
+
+    return build
+
+
+def _dataclass(cls: type, known: dict[type, Builder]) -> Builder:
+    fields: list[tuple[str, bool, Builder]] = []
+
+    def build(value: Any, path: str) -> Any:
+        if type(value) is cls:
+            return value
+        if type(value) is not dict:
+            raise _mismatch("object", value, path)
+        for name, required, _ in fields:
+            if required and name not in value:
+                raise ValidationError(f"Object missing required field `{name}` - at `{path}`")
+        return cls(**{name: inner(value[name], f"{path}.{name}") for name, _, inner in fields if name in value})
+
+    known[cls] = build  # Before its fields, which may refer to it.
+    hints = typing.get_type_hints(cls)
+    for field in dataclasses.fields(cls):
+        if field.init:
+            required = field.default is field.default_factory is dataclasses.MISSING
+            fields.append((field.name, required, _builder(hints[field.name], known)))
+    return build
+
+
+def _mapping(keys: Builder, items: Builder, int_keys: bool) -> Builder:
+    def build(value: Any, path: str) -> Any:
+        if type(value) is not dict:
+            raise _mismatch("object", value, path)
+        return {
+            keys(int(key) if int_keys and str(key).lstrip("-").isdecimal() else key, path): items(item, f"{path}[...]")
+            for key, item in value.items()
+        }
+
+    return build
+
+
+def _array(container: type, items: list[Builder], fixed: bool) -> Builder:
+    def build(value: Any, path: str) -> Any:
+        if type(value) is not list or (fixed and len(value) != len(items)):
+            raise _mismatch(f"array of length {len(items)}" if fixed else "array", value, path)
+        return container(items[i if fixed else 0](item, f"{path}[{i}]") for i, item in enumerate(value))
+
+    return build
+
+
+def _scalar(cls: Any) -> Builder:
+    kind = classify(cls)[0]
+    sources: tuple[type, ...] = ()
+    parse: Callable[[Any], Any] = cls
+    if cls is float:
+        sources = (int,)
+    elif kind in ("datetime.datetime", "datetime.date", "datetime.time"):
+        sources, parse = (str,), cls.fromisoformat
+    elif kind == "decimal.Decimal":
+        sources, parse = (str, int, float), lambda value: cls(str(value))
+    elif kind == "uuid.UUID":
+        sources = (str,)
+    elif cls is bytes:
+        import base64
+
+        sources, parse = (str,), lambda text: base64.b64decode(text, validate=True)
+
+    def build(value: Any, path: str) -> Any:
+        if type(value) is cls:
+            return value
+        if type(value) not in sources:
+            raise _mismatch(_JSON_NAMES.get(cls, cls.__name__), value, path)
+        try:
+            return parse(value)
+        except (ValueError, ArithmeticError):
+            raise ValidationError(f"Invalid {cls.__name__} - at `{path}`") from None
+
+    build.takes = cls  # type: ignore[attr-defined]
+    return build
