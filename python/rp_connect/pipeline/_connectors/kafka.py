@@ -1,0 +1,102 @@
+"""Shorthands for the engine's Kafka components."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from rp_connect.pipeline._calls import resolve
+from rp_connect.pipeline._connectors.engine import CONNECT_TIMEOUT, TOMBSTONE, Ack, Columns, Input, Output
+from rp_connect.pipeline._errors import ConfigurationError, require_callable
+from rp_connect.pipeline._parts import Records
+
+# Any name that does not start with `kafka_`. The engine's regular expressions have no look-ahead.
+_HEADER_NAMES = "^([^k]|k($|[^a])|ka($|[^f])|kaf($|[^k])|kafk($|[^a])|kafka($|[^_]))"
+
+
+class KafkaSource(Input):
+    """The values of Kafka topics, read as a member of `group`: JSON, or Avro if given `registry_url`.
+
+    A tombstone is `None`. With `messages=True`, keys, offsets and headers are in each `Message`'s metadata. `offset` is
+    where a new group starts. `stop_at_end` ends the run at the end that the topics had when it began. `kafka_conf`
+    takes librdkafka's names, for security above all.
+    """
+
+    def __init__(
+        self,
+        brokers: str | Sequence[str],
+        topics: str | Sequence[str],
+        group: str,
+        *,
+        offset: str = "earliest",
+        stop_at_end: bool = False,
+        registry_url: str | None = None,
+        decode_keys: bool = False,
+        kafka_conf: Mapping[str, Any] | None = None,
+        messages: bool = False,
+        ack: Ack = "on_write",
+        connect_timeout: float | None = CONNECT_TIMEOUT,
+    ) -> None:
+        from rp_connect.kafka._config import input_config
+
+        try:
+            config = input_config(
+                brokers,
+                topics,
+                group,
+                offset=offset,
+                registry_url=registry_url,
+                decode_keys=decode_keys,
+                stop_at_end=stop_at_end,
+                kafka_conf=kafka_conf,
+            )
+        except ValueError as error:
+            raise ConfigurationError(f"KafkaSource: {error}") from error
+        super().__init__(config, messages=messages, ack=ack, connect_timeout=connect_timeout)
+
+
+class KafkaSink(Output):
+    """Writes to a topic, in order: JSON, or Avro if given `registry_url`. `None` is a tombstone.
+
+    `key` makes a record's key. Without it a `Message` keeps its `kafka_key`; its other metadata become headers.
+    `value_schema` is registered; without it the latest of `<topic>-value` is used.
+    """
+
+    def __init__(
+        self,
+        brokers: str | Sequence[str],
+        topic: str,
+        *,
+        key: Callable[[Any], Any] | None = None,
+        registry_url: str | None = None,
+        value_schema: object = None,
+        kafka_conf: Mapping[str, Any] | None = None,
+        connect_timeout: float | None = CONNECT_TIMEOUT,
+    ) -> None:
+        from rp_connect.kafka._config import output_config
+
+        if key is not None:
+            require_callable(key=key)
+        if value_schema is not None and not registry_url:
+            raise ConfigurationError("KafkaSink: value_schema needs registry_url")
+        try:
+            config = output_config(
+                brokers, topic, registry_url=registry_url, value_schema=value_schema, kafka_conf=kafka_conf
+            )
+        except ValueError as error:
+            raise ConfigurationError(f"KafkaSink: {error}") from error
+        config["redpanda"]["metadata"] = {"include_patterns": [_HEADER_NAMES]}
+        super().__init__(config, connect_timeout=connect_timeout)
+        self.typed = bool(registry_url)
+        self._key = key
+
+    async def to_messages(self, records: Records) -> tuple[Records, Columns | None]:
+        from rp_connect._runtime.values import to_content
+        from rp_connect.kafka._config import KEY
+
+        columns: dict[str, list[Any]] = {}
+        if self._key is not None:
+            keys = [await resolve(self._key(record)) for record in records]
+            columns[KEY] = [None if key is None else to_content(key) for key in keys]
+        if type(None) in set(map(type, records)):
+            columns[TOMBSTONE] = [True if record is None else None for record in records]
+            records = [b"" if record is None else record for record in records]
+        return records, columns

@@ -1,0 +1,212 @@
+"""Turning iterables into lists of records, without ever waiting for a list to fill."""
+
+import asyncio
+import contextvars
+import threading
+import time
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterable
+from contextlib import aclosing, suppress
+from itertools import islice
+from typing import Any, TypeVar
+
+from rp_connect.pipeline._calls import cancel
+
+T = TypeVar("T")
+
+# A list should pass through in about this time, which bounds how late a record, a timer or `stop()` can be.
+_LIST_SECONDS = 0.05
+# Code that never awaits gives other tasks a turn this often.
+TURN_SECONDS = 0.005
+# On `stop()`, an iterator that is in the middle of `next` gets this long to hand over its record.
+_STOP_GRACE_SECONDS = 1.0
+
+
+class Feed:
+    """What the runner and the source tell each other: how many records to give at a time, and when to stop."""
+
+    def __init__(self, limit: int, paced: bool = True) -> None:
+        self.limit = limit
+        self.size = 1 if paced else limit
+        self.stopped = False
+        self.idle_since: float | None = None
+        """When the runner began to wait for the source, if it is waiting."""
+        self._paced = paced
+        self._loop = asyncio.get_running_loop()
+        self._stop = self._loop.create_future()
+
+    def took(self, count: int, seconds: float) -> None:
+        """Fit the size of lists to the time that `count` records took."""
+        if self._paced and seconds > 2 * _LIST_SECONDS:
+            self.size = max(1, int(count * _LIST_SECONDS / seconds))
+        elif seconds < _LIST_SECONDS / 2:
+            self.size = min(max(self.size, 2 * count), self.limit)
+
+    def stop(self) -> None:
+        """Ask the source to end. Safe from any thread, and from a signal handler."""
+        self.stopped = True
+        self.call_soon(self._stop.cancel)
+
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        """Run `callback` on the pipeline's thread, unless the run is long over."""
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(callback)
+
+    async def unless_stopped(self, awaitable: Awaitable[T]) -> T | None:
+        """Return the result of `awaitable`, or cancel it and return `None` once the source is to end."""
+        task = asyncio.ensure_future(awaitable)
+        try:
+            await asyncio.wait([task, self._stop], return_when=asyncio.FIRST_COMPLETED)
+            return task.result() if task.done() else None
+        finally:
+            if not task.done():
+                await cancel(task)
+
+
+async def lists_in_place(records: Iterable[Any], feed: Feed) -> AsyncGenerator[list[Any], None]:
+    """Read an iterable that does not block, on this thread."""
+    iterator = iter(records)
+    while not feed.stopped:
+        taken: list[Any] = []
+        try:
+            taken.extend(islice(iterator, feed.size))
+        except Exception:
+            yield taken
+            raise
+        if not taken:
+            return
+        yield taken
+
+
+class _Inbox:
+    """Records that a task or a thread has read ahead."""
+
+    def __init__(self, feed: Feed) -> None:
+        self.feed = feed
+        self.records: list[Any] = []
+        self.arrived = asyncio.Event()
+        self.awaited = False
+        self.ended = False
+        self.error: BaseException | None = None
+
+    def take(self) -> list[Any]:
+        # The reading thread may append between these two lines.
+        taken = self.records[:]
+        del self.records[: len(taken)]
+        return taken
+
+    async def lists(self, make_room: Callable[[], None]) -> AsyncGenerator[list[Any], None]:
+        while not self.feed.stopped:
+            self.arrived.clear()
+            self.awaited = True
+            ended = self.ended
+            if self.records:
+                self.awaited = False
+                taken = self.take()
+                make_room()
+                yield taken
+            elif ended:
+                break
+            else:
+                await self.feed.unless_stopped(self.arrived.wait())
+
+    def raise_error(self) -> None:
+        if self.error is not None:
+            raise self.error
+
+
+async def lists_from_task(records: AsyncIterable[Any], feed: Feed) -> AsyncGenerator[list[Any], None]:
+    """Read an async iterable in a task of its own."""
+    inbox = _Inbox(feed)
+    room = asyncio.Event()
+
+    async def pump() -> None:
+        buffer, clock = inbox.records, time.monotonic
+        turn_ends = clock() + TURN_SECONDS
+        try:
+            async for record in records:
+                buffer.append(record)
+                if inbox.awaited:
+                    inbox.awaited = False
+                    inbox.arrived.set()
+                if len(buffer) >= feed.size or feed.stopped:
+                    room.clear()
+                    await room.wait()
+                    turn_ends = clock() + TURN_SECONDS
+                elif clock() > turn_ends:
+                    await asyncio.sleep(0)
+                    turn_ends = clock() + TURN_SECONDS
+        except Exception as error:
+            inbox.error = error
+        finally:
+            inbox.ended = True
+            inbox.arrived.set()
+            if isinstance(records, AsyncGenerator):
+                await records.aclose()
+
+    task = asyncio.create_task(pump())
+    try:
+        async for taken in inbox.lists(room.set):
+            yield taken
+    finally:
+        await cancel(task)
+    yield inbox.take()
+    inbox.raise_error()
+
+
+async def lists_from_thread(
+    records: Iterable[Any], feed: Feed, ahead: int | None = None
+) -> AsyncGenerator[list[Any], None]:
+    """Read an iterable that may block, on a thread of its own, at most `ahead` items or one list in advance."""
+    inbox = _Inbox(feed)
+    room = threading.Event()
+    abandoned = False
+
+    def pump() -> None:
+        buffer = inbox.records
+        try:
+            iterator = iter(records)
+            while not (abandoned or feed.stopped):
+                room.clear()
+                wanted = (ahead or feed.size) - len(buffer)
+                if wanted <= 0:
+                    if not abandoned:
+                        room.wait()
+                    continue
+                record = inbox
+                for record in islice(iterator, wanted):
+                    buffer.append(record)
+                    if inbox.awaited:
+                        inbox.awaited = False
+                        feed.call_soon(inbox.arrived.set)
+                        if abandoned:
+                            return
+                if record is inbox:
+                    return
+        except BaseException as error:
+            inbox.error = error
+        finally:
+            inbox.ended = True
+            feed.call_soon(inbox.arrived.set)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[pump], name="pipeline-source", daemon=True).start()
+    try:
+        async for taken in inbox.lists(room.set):
+            yield taken
+    finally:
+        abandoned = inbox.awaited = True
+        room.set()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_STOP_GRACE_SECONDS):
+            while not inbox.ended:
+                await inbox.arrived.wait()
+                inbox.arrived.clear()
+    yield inbox.take()
+    inbox.raise_error()
+
+
+async def lists_from_blocking(lists: Iterable[list[Any]], feed: Feed) -> AsyncGenerator[list[Any], None]:
+    """Read an iterable of lists that may block, on a thread of its own."""
+    async with aclosing(lists_from_thread(lists, feed, ahead=2)) as arriving:
+        async for several in arriving:
+            for records in several:
+                yield records

@@ -1,0 +1,129 @@
+"""Writing CSV."""
+
+import csv
+import io
+import logging
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from itertools import chain, count
+from operator import itemgetter
+from typing import Any
+
+from rp_connect.pipeline._errors import SinkError, list_fields
+from rp_connect.pipeline._files.output import Continuation, OutputFile
+from rp_connect.pipeline._files.sinks import FileSink
+from rp_connect.pipeline._files.sources import require_delimiter
+from rp_connect.pipeline._files.text import open_text
+from rp_connect.pipeline._parts import Records
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_FORMULA_IN_COLUMN = re.compile(rf"\0(?:{_FORMULA.pattern})")
+_NUMBER = re.compile(r" *[+-](\d+([.,]\d*)*|[.,]\d+)([eE][+-]?\d+)?%? *")
+_WRITTEN_AS_IS = frozenset({str, int, float, bool, type(None)})
+
+
+class CSVSink(FileSink):
+    """CSV, with a header from `fields` or the first record. A missing field is left empty, and a new one is an error.
+
+    Text that a spreadsheet would run as a formula is put behind an apostrophe, unless `escape_formulas` is false.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        delimiter: str = ",",
+        encoding: str = "utf-8",
+        fields: Iterable[str] | None = None,
+        *,
+        escape_formulas: bool = True,
+        append: bool | None = None,
+    ) -> None:
+        require_delimiter(delimiter)
+        super().__init__(path, encoding, append)
+        self.delimiter = delimiter
+        self.fields = None if fields is None else list(fields)
+        self.escape_formulas = escape_formulas
+        self._columns: dict[Any, None] = {}
+        self._count = 0
+
+    def _begin(self, file: OutputFile) -> None:
+        self._columns, self._count = {}, 0
+        if self.fields:
+            self._write_header(file, self.fields)
+
+    def _resume(self, file: Continuation) -> None:
+        from rp_connect.pipeline._files.csv_reader import CSVReader
+
+        with open_text(self.path, self.encoding) as blocks:
+            header = CSVReader(blocks, self.path, self.delimiter, None, logging.getLogger(__name__)).header
+        if self.fields and set(self.fields) != set(header):
+            raise SinkError(f"cannot append {list_fields(self.fields)} to {self.path}, which has {list_fields(header)}")
+        self._columns, self._count = dict.fromkeys(header), 0
+        super()._resume(file)
+
+    def _write_header(self, file: OutputFile, names: Iterable[Any]) -> None:
+        self._columns = dict.fromkeys(names)
+        file.write(self._encoded(self._text([map(self._cell, self._columns)])))
+
+    def _write(self, file: OutputFile, records: Records) -> None:
+        if not self._columns:
+            self._write_header(file, self._as_mapping(records[0], 1))
+        text = self._uniform_text(records) or self._text(map(self._row, records, count(self._count + 1)))
+        file.write(self._encoded(text))
+        self._count += len(records)
+
+    def _uniform_text(self, records: Records) -> str | None:
+        """Return the rows if all are dicts of exactly the columns. Most columns need no look at each cell."""
+        width = len(self._columns)
+        if width < 2 or set(map(type, records)) != {dict} or set(map(len, records)) != {width}:
+            return None
+        try:
+            rows = list(map(itemgetter(*self._columns), records))
+        except KeyError:
+            return None
+        columns: list[Iterable[Any]] = []
+        for column in zip(*rows, strict=True):
+            kinds = set(map(type, column))
+            if kinds == {str}:
+                plain = not self.escape_formulas or not _FORMULA_IN_COLUMN.search("\0".join(chain([""], column)))
+            else:
+                plain = kinds <= {int, bool, type(None)} or (kinds == {float} and math.isfinite(sum(column)))
+            columns.append(column if plain else map(self._cell, column))
+        return self._text(zip(*columns, strict=True))
+
+    def _row(self, record: Any, number: int) -> list[Any]:
+        record = self._as_mapping(record, number)
+        if new := [field for field in record if field not in self._columns]:
+            raise SinkError(
+                f"{self.path}: record {number} has the new column {list_fields(new)}, but the header is "
+                f"{list_fields(self._columns)}; give fields= with every column, or use SelectFields"
+            )
+        return [self._cell(record.get(column)) for column in self._columns]
+
+    def _as_mapping(self, record: Any, number: int) -> Mapping[Any, Any]:
+        from rp_connect.pipeline._json import without_messages
+
+        mapping = record if isinstance(record, Mapping) else without_messages(record, depth=0)
+        if not isinstance(mapping, Mapping) or not (mapping or self._columns):
+            got = "an empty one" if isinstance(mapping, Mapping) else f"a {type(mapping).__name__}"
+            raise SinkError(f"{self.path}: CSVSink needs dict records, but record {number} is {got}")
+        return mapping
+
+    def _cell(self, value: Any) -> Any:
+        if type(value) not in _WRITTEN_AS_IS:
+            from rp_connect._runtime.values import decode_json
+            from rp_connect.pipeline._json import to_json
+
+            encoded = to_json(value)
+            value = encoded.decode() if encoded[:1] in b"[{" else decode_json(encoded)
+        if type(value) is str:
+            risky = self.escape_formulas and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+            return f"'{value}" if risky else value
+        return None if type(value) is float and not math.isfinite(value) else value
+
+    def _text(self, rows: Iterable[Iterable[Any]]) -> str:
+        text = io.StringIO(newline="")
+        csv.writer(text, delimiter=self.delimiter).writerows(rows)
+        return text.getvalue()

@@ -1,0 +1,158 @@
+"""Reading JSON without holding more than a block of it, or one value."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from rp_connect._runtime.values import fast_decode
+from rp_connect.pipeline._files.text import located
+
+MAX_VALUE = 1 << 28
+# A first line this long that opens an array is taken for the whole file, and not for one of many lines.
+_MAX_ARRAY_LINE = 1 << 22
+_SPACE = re.compile(r"[ \t\r\n]*")
+_scan = json.JSONDecoder().raw_decode
+
+
+class JSONReader:
+    """Turns blocks of text into lists of records: an array's items, or values that follow one another."""
+
+    def __init__(self, blocks: Iterator[str], name: object, jsonl: bool | None) -> None:
+        self._blocks = blocks
+        self._name = name
+        self._jsonl = jsonl
+        self._text = ""
+        self._at = 0
+        self._lines_before = 0
+        self._ended = False
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        first = self._peek()
+        if first == "[" and not (self._has_array_lines() if self._jsonl is None else self._jsonl):
+            yield from self._array()
+        elif first and self._jsonl is False:
+            yield [self._value()]
+        else:
+            yield from self._sequence()
+        if self._peek():
+            raise self._error("more follows the end of the JSON; for JSON Lines, give jsonl=True")
+
+    def _array(self) -> Iterator[list[Any]]:
+        self._at += 1
+        if self._peek() == "]":
+            self._at += 1
+            return
+        seam = ""
+        while True:
+            records = self._items_before(seam) if seam else []
+            block = self._text
+            while not records or block is self._text:
+                records.append(self._value())
+                text, end = self._text, self._at
+                if (separator := self._peek()) not in (",", "]"):
+                    raise self._error("expected ',' or ']'" if separator else "the array is never closed")
+                self._at += 1
+                if separator == "]":
+                    yield records
+                    return
+                if self._peek() and text is self._text:
+                    # What lies between two items, such as `}, {"id"`, shows where a later block may be cut.
+                    seam = text[end - 1 : self._at + 5] if text[self._at] == "{" else text[end : self._at]
+            yield records
+
+    def _items_before(self, seam: str) -> list[Any]:
+        """Decode all the items up to the last `seam` in one call. A cut inside an item cannot be valid JSON."""
+        place = self._text.rfind(seam, self._at)
+        comma = self._text.find(",", place) if place > self._at else -1
+        if comma < 0:
+            return []
+        try:
+            items: list[Any] = fast_decode(f"[{self._text[self._at : comma]}]".encode())
+        except Exception:
+            return []
+        if items:
+            self._at = comma + 1
+        return items
+
+    def _sequence(self) -> Iterator[list[Any]]:
+        while self._peek():
+            records: list[Any] = []
+            end = self._text.rfind("\n", self._at) + 1
+            try:
+                lines = self._text[self._at : max(end - 1, 0)].encode().split(b"\n")
+                records = list(map(fast_decode, filter(bytes.strip, lines)))
+                self._at = max(end, self._at)
+            except Exception:
+                pass  # Values of several lines, NaN, or a fault: each is for the careful reading below.
+            if not records:
+                block = self._text
+                while self._peek() and (not records or block is self._text):
+                    records.append(self._value())
+                    self._require_line_end(records[-1])
+            yield records
+
+    def _require_line_end(self, value: Any) -> None:
+        """Refuse `1 2` or `2024-01-02`, which are text rather than several values."""
+        if not isinstance(value, dict | list) and self._text[self._at : self._at + 80].lstrip(" \t")[:1] not in "\r\n":
+            raise self._error("invalid JSON: more follows the value on its line")
+
+    def _has_array_lines(self) -> bool:
+        """Return whether the first line is a whole array, and more follows it."""
+        while True:
+            end = self._text.find("\n", self._at)
+            if end >= 0 and self._text[end:].strip():
+                break
+            if len(self._text) > _MAX_ARRAY_LINE or not self._fill():
+                return False
+        try:
+            json.loads(self._text[self._at : end])
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+    def _value(self) -> Any:
+        self._peek()
+        while True:
+            # Near the end of the text, a fault may be only the place where the block was cut, and a number may go on.
+            edge = len(self._text) + 1 if self._ended else len(self._text) - 16
+            try:
+                value, end = _scan(self._text, self._at)
+                if end < edge or self._text[end - 1] in '}]"' or "\n" in self._text[end:]:
+                    self._at = end
+                    return value
+            except json.JSONDecodeError as error:
+                if self._ended or (error.pos < edge and not error.msg.startswith("Unterminated string")):
+                    self._at = error.pos
+                    raise self._error(f"invalid JSON: {error.msg.removesuffix(' at').lower()}") from None
+            except (ValueError, RecursionError) as error:
+                raise self._error(f"invalid JSON: {error}") from None
+            pending = len(self._text) - self._at
+            if pending > MAX_VALUE:
+                raise self._error(f"one value is longer than {MAX_VALUE:,} characters")
+            self._fill(pending if pending > 1024 else 1)
+
+    def _peek(self) -> str:
+        """Skip white space, and return the next character, if there is one."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text):
+                return self._text[self._at]
+            if not self._fill():
+                return ""
+
+    def _fill(self, wanted: int = 1) -> bool:
+        """Drop the text that is done with, and read at least `wanted` more characters if there are any."""
+        more: list[str] = []
+        while wanted > 0 and not self._ended:
+            more.append(next(self._blocks, ""))
+            self._ended = not more[-1]
+            wanted -= len(more[-1])
+        if not any(more):
+            return False
+        self._lines_before += self._text.count("\n", 0, self._at)
+        self._text, self._at = "".join([self._text[self._at :], *more]), 0
+        return True
+
+    def _error(self, cause: str) -> Exception:
+        return located(self._name, self._lines_before + self._text.count("\n", 0, self._at) + 1, cause)

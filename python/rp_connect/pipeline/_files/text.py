@@ -1,0 +1,103 @@
+"""Bytes to text, a block at a time."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from rp_connect.pipeline._errors import ConfigurationError, SourceError
+
+BLOCK_BYTES = 1 << 16
+
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\x1f\x8b": "compressed with gzip",
+}
+_UTF8_LETTER = re.compile(rb"[\xc2\xc3\xd0\xd1][\x80-\xbf]|[\xe2-\xef][\x80-\xbf]{2}|\xf0\x9f")
+_OTHER_ALPHABET = re.compile(rb"[\x80-\xff]{4,}")
+
+
+def located(name: object, line: int, cause: str) -> SourceError:
+    """Return the error for a fault at a line of a file."""
+    return SourceError(f"{name}, line {line}: {cause}", {"path": str(name), "line": line})
+
+
+def require_encoding(encoding: str | None) -> None:
+    """Refuse an encoding that Python does not know."""
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise ConfigurationError(f"unknown encoding {encoding!r}") from None
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[Iterator[str]]:
+    """Give a file's text in blocks."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            yield decode_blocks(iter(partial(file.read, BLOCK_BYTES), b""), encoding, path)
+    except OSError as error:
+        cause = "file not found" if isinstance(error, FileNotFoundError) else error.strerror
+        raise SourceError(f"cannot read {path}: {cause}", {"path": str(path)}) from error
+
+
+def decode_blocks(blocks: Iterable[bytes], encoding: str | None, name: object) -> Iterator[str]:
+    """Yield text, without a byte-order mark, from UTF-8, UTF-16 or Windows-1252 unless `encoding` says which.
+
+    The choice between UTF-8 and Windows-1252 waits for the first byte that is not ASCII, however far in it lies.
+    """
+    blocks = iter(blocks)
+    head = b""
+    while len(head) < 4 and (more := next(blocks, b"")):
+        head += more
+    for signature, kind in _NOT_TEXT.items():
+        if head.startswith(signature):
+            raise SourceError(f"{name} is {kind}, not text: save or unpack it as text first")
+    if encoding is None and (marked := json.detect_encoding(head)) != "utf-8":
+        encoding = marked
+    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    line = 1
+    started = False
+    for block in chain([head], filter(None, blocks), [b""]):
+        if decoder is None and not block.isascii():
+            encoding = _choose_encoding(block, name, line)
+            decoder = codecs.getincrementaldecoder(encoding)()
+        try:
+            text = decoder.decode(block, final=not block) if decoder else block.decode("ascii")
+        except UnicodeDecodeError as error:
+            line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+            cause = f"byte 0x{error.object[error.start]:02x} is not {encoding}; give the file's encoding="
+            raise located(name, line, cause) from None
+        if (nul := text.find("\0")) >= 0:
+            cause = "a NUL byte: the file is damaged, is not text, or needs its encoding= given"
+            raise located(name, line + text.count("\n", 0, nul), cause)
+        if text and not started:
+            text, started = text.lstrip("\ufeff"), True
+        line += text.count("\n")
+        if text:
+            yield text
+
+
+def _choose_encoding(block: bytes, name: object, line: int) -> str:
+    try:
+        text, used = codecs.utf_8_decode(block, "strict", False)
+        # A lone high byte at the end of a short block ends the file, and is no start of a longer character.
+        if used == len(block) or len(block) == BLOCK_BYTES or not text.isascii():
+            return "utf-8"
+        first = used
+    except UnicodeDecodeError as error:
+        first = error.start
+    runs = _OTHER_ALPHABET.findall(block)
+    high_bytes = len(block) - len(block.decode("ascii", "ignore"))
+    if _UTF8_LETTER.search(block):
+        cause = f"byte 0x{block[first]:02x} is not UTF-8, though other text is"
+    elif len(runs) > 2 and 2 * sum(map(len, runs)) > high_bytes:
+        cause = "the text is not UTF-8, UTF-16 or Windows-1252"
+    else:
+        return "cp1252"
+    raise located(name, line + block.count(b"\n", 0, first), f"{cause}; give the file's encoding=")

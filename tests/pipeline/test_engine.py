@@ -1,0 +1,167 @@
+"""The engine's components as parts."""
+
+import asyncio
+import json
+import os
+import signal
+from datetime import date
+
+import psutil
+import pytest
+
+from rp_connect import Message
+from rp_connect.pipeline import (
+    AggregateStage,
+    BatchStage,
+    CallbackSink,
+    ChainStage,
+    CircuitBreaker,
+    ConfigurationError,
+    DataflowError,
+    Input,
+    JSONLSink,
+    MapStage,
+    Output,
+    PipelineContext,
+    Processor,
+    RetryPolicy,
+    RetryStage,
+    SinkError,
+    SourceError,
+    StageError,
+    WindowStage,
+)
+from tests.pipeline.helpers import Holder, build, collect, process
+
+
+def numbers(count=0, mapping="root = counter()", **options):
+    return Input({"generate": {"mapping": mapping, "count": count, "interval": ""}}, **options)
+
+
+def engines():
+    return [child for child in psutil.Process().children() if child.status() != "zombie" and "link" in child.cmdline()]
+
+
+@pytest.fixture(autouse=True)
+def no_child_is_left(wait_until):
+    before = engines()
+    yield
+    wait_until(lambda: set(engines()) <= set(before), 20)
+
+
+def test_input_to_processor_to_output_on_one_child(tmp_path):
+    before, started = set(engines()), set()
+    path = tmp_path / "out.jsonl"
+    sinks = [Output({"file": {"path": path}}), CallbackSink(lambda _: started.update(set(engines()) - before))]
+    out = collect(numbers(20), Processor({"mapping": "root.n = this * 2"}), sinks=sinks)
+    assert out == [json.loads(line) for line in path.read_text().splitlines()] == [{"n": 2 * n} for n in range(1, 21)]
+    assert len(started) == 1
+
+
+def test_a_pure_python_pipeline_starts_no_child():
+    before = engines()
+    assert collect([1], MapStage(lambda _: engines())) == [before]
+
+
+def test_content_that_is_not_json_comes_as_text_or_bytes(tmp_path):
+    path = tmp_path / "in.txt"
+    path.write_bytes(b'{"a":1}\nplain\n\xff\x00\n')
+    assert collect(Input({"file": {"paths": [path]}})) == [{"a": 1}, "plain", b"\xff\x00"]
+
+
+def test_messages_keep_their_metadata_and_can_be_written_as_values(tmp_path):
+    source = numbers(2, 'root.n = counter()\nmeta a = "x"', messages=True)
+    stages = Processor({"mapping": "meta b = this.n"}), BatchStage(1)
+    sinks = [JSONLSink(tmp_path / "a"), Output({"file": {"path": tmp_path / "b"}})]
+    assert collect(source, *stages, sinks=sinks) == [[Message({"n": n}, {"a": "x", "b": n})] for n in (1, 2)]
+    assert (tmp_path / "a").read_text() == (tmp_path / "b").read_text() == '[{"n":1}]\n[{"n":2}]\n'
+
+
+def test_a_processor_drops_splits_and_fails_single_records():
+    unsendable = object()
+    mapping = 'root = if this.kind == "bad" { throw("no good") } else { this.items | deleted() }'
+    bad = {"kind": "bad", "on": date(2026, 1, 2)}
+    records = [{"items": [1, 2]}, {"kind": "drop"}, bad, unsendable, {"items": [3]}]
+    stages = Processor({"mapping": mapping}, "pick"), Processor({"unarchive": {"format": "json_array"}})
+    pipeline, out = build(records, *stages, on_error="dead_letter")
+    pipeline.run_sync()
+    assert out == [1, 2, 3]
+    assert [(d["stage"], d["record"]) for d in pipeline.dead_letter_queue] == [("pick", bad), ("pick", unsendable)]
+    assert "no good" in pipeline.dead_letter_queue[0]["error"]
+
+
+def test_each_part_works_alone(tmp_path):
+    async def use():
+        ctx, sink = PipelineContext("alone"), Output({"file": {"path": tmp_path / "out"}})
+        async for record in numbers(3).read(ctx):
+            await sink.write(record, ctx)
+        await sink.flush(ctx)
+
+    asyncio.run(use())
+    assert (tmp_path / "out").read_text() == "1\n2\n3\n"
+    assert process(Processor({"mapping": "root = content().uppercase()"}), "abc") == ["ABC"]
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        lambda: BatchStage(1000),
+        lambda: WindowStage(0.05),
+        lambda: CircuitBreaker(ChainStage([WindowStage(0.05), BatchStage(1000)])),
+        Holder,
+    ],
+)
+def test_a_source_that_waits_for_acknowledgements_gets_past_a_holding_stage(holder):
+    def leaves(item):
+        return [leaf for each in item for leaf in leaves(each)] if isinstance(item, list) else [item]
+
+    assert leaves(collect(numbers(5), holder())) == [1, 2, 3, 4, 5]
+
+
+def test_what_could_lose_acknowledged_records_is_refused():
+    total = AggregateStage(lambda records: [sum(records)])
+    with pytest.raises(ConfigurationError, match='ack="on_read"'):
+        collect(numbers(3), RetryStage(ChainStage([total])))
+    with pytest.raises(ConfigurationError, match="sink="):
+        collect(numbers(3), on_error="dead_letter")
+    assert collect(numbers(3, ack="on_read"), total) == [6]
+
+
+def test_an_input_that_starts_afresh_replaces_its_file(tmp_path):
+    for _ in range(2):
+        collect(numbers(2), sinks=[JSONLSink(tmp_path / "out")])
+    assert (tmp_path / "out").read_text() == "1\n2\n"
+    assert os.listdir(tmp_path) == ["out"]
+
+
+def test_a_bad_config_names_its_cause():
+    with pytest.raises(ConfigurationError, match=r"Input has a bad config.*colour"):
+        collect(Input({"generate": {"mapping": "root = 1", "colour": 1}}))
+    with pytest.raises(ConfigurationError, match=r"Processor has a bad config.*no_such_method"):
+        collect([1], Processor({"mapping": "root = this.no_such_method()"}))
+    with pytest.raises(ConfigurationError, match=r"Output has a bad config.*nowhere"):
+        collect([1], sinks=[Output({"nowhere": {}})])
+
+
+def test_a_missing_file_and_a_refused_write_name_their_causes(tmp_path):
+    with pytest.raises(SourceError, match=r"absent.txt"):
+        collect(Input({"file": {"paths": [tmp_path / "absent.txt"]}}, connect_timeout=1))
+    with pytest.raises(SinkError, match="not today"):
+        collect([1], sinks=[Output({"reject": "not today"})], on_error="skip")
+
+
+@pytest.mark.parametrize("part", ["input", "processor", "output"])
+def test_a_dead_child_ends_the_run_under_any_strategy(part):
+    before = set(engines())
+
+    def kill(record):
+        for child in set(engines()) - before:
+            os.kill(child.pid, signal.SIGKILL)
+        return record
+
+    source = numbers() if part == "input" else range(10**9)
+    stages = [RetryStage(Processor({"noop": {}}), RetryPolicy(9, 3600))] if part == "processor" else []
+    sinks = [Output({"drop": {}})] if part == "output" else []
+    with pytest.raises(DataflowError, match="the engine was ended by signal 9") as caught:
+        collect(source, MapStage(kill), *stages, sinks=sinks, on_error="skip", max_queue_size=1)
+    assert not isinstance(caught.value, StageError)
