@@ -33,6 +33,7 @@ type consumer interface {
 type backlog struct {
 	client          consumer
 	checkpointLimit int
+	readOnly        bool // whether nothing is ever committed
 
 	mu         sync.Mutex
 	changed    *sync.Cond
@@ -190,6 +191,7 @@ func (b *backlog) take() *flight {
 			continue
 		}
 		f := p.launch(p.room(b.checkpointLimit))
+		f.backlog = b
 		if p.waitingBytes < fullPartitionBytes && !p.fetchedAll {
 			b.resume(p)
 		}
@@ -215,12 +217,33 @@ func (b *backlog) finished() bool {
 func (b *backlog) settle(f *flight) {
 	b.change(func() {
 		p := f.partition
-		// Once the partition has gone, even if it has come back since, its offsets are another reader's.
-		if next, moved := p.settle(f); moved && b.partitions[p.id] == p {
-			b.client.MarkCommitOffsets(map[string]map[int32]kgo.EpochOffset{p.id.topic: {p.id.number: next}})
+		if next, moved := p.settle(f); moved {
+			b.mark(p, next)
 		}
+		b.markReached(p)
 		b.schedule(p)
 	})
+}
+
+// progress records that a flight is dealt with up to and including one record.
+func (b *backlog) progress(f *flight, r *kgo.Record) {
+	b.change(func() {
+		f.reached = kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset + 1}
+		b.markReached(f.partition)
+	})
+}
+
+func (b *backlog) markReached(p *partition) {
+	if next, moved := p.reached(); moved {
+		b.mark(p, next)
+	}
+}
+
+func (b *backlog) mark(p *partition, next kgo.EpochOffset) {
+	// Once the partition has gone, even if it has come back since, its offsets are another reader's.
+	if b.partitions[p.id] == p && !b.readOnly {
+		b.client.MarkCommitOffsets(map[string]map[int32]kgo.EpochOffset{p.id.topic: {p.id.number: next}})
+	}
 }
 
 // replay hands out these records of a flight again, after a delay.

@@ -89,13 +89,17 @@ func (in *input) Close(context.Context) error {
 type origin struct {
 	context.Context
 	record *kgo.Record
+	flight *flight
 }
 
 type originKey struct{}
 
 func (o *origin) Value(key any) any {
-	if key == (originKey{}) {
+	switch key.(type) {
+	case originKey:
 		return o.record
+	case kafkamsg.ProgressKey:
+		return func() { o.flight.backlog.progress(o.flight, o.record) }
 	}
 	return o.Context.Value(key)
 }
@@ -113,7 +117,7 @@ func (f *flight) messages() service.MessageBatch {
 		if i == 0 || !r.Timestamp.Equal(f.records[i-1].Timestamp) {
 			millis, seconds = r.Timestamp.UnixMilli(), r.Timestamp.Unix()
 		}
-		origins[i] = origin{context.Background(), r}
+		origins[i] = origin{context.Background(), r, f}
 		msg := service.NewMessage(r.Value).WithContext(&origins[i])
 		for _, header := range r.Headers {
 			if header.Value == nil {

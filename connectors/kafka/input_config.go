@@ -17,6 +17,7 @@ const (
 	fieldConsumerGroup   = "consumer_group"
 	fieldStartOffset     = "start_offset"
 	fieldCommitPeriod    = "commit_period"
+	fieldCommitOffsets   = "commit_offsets"
 	fieldFetchMaxBytes   = "fetch_max_bytes"
 	fieldFetchMaxWait    = "fetch_max_wait"
 	fieldSessionTimeout  = "session_timeout"
@@ -60,6 +61,9 @@ Each message has its record's headers as metadata, and these, which a header can
 			service.NewDurationField(fieldCommitPeriod).
 				Description("How often acknowledged offsets are committed. A crash repeats the records since the last commit.").
 				Default("5s").Example("1s").Advanced(),
+			service.NewBoolField(fieldCommitOffsets).
+				Description("Whether to commit at all. If false, the input starts from the group's offsets and leaves them as they are.").
+				Default(true).Example(false).Advanced(),
 			service.NewStringField(fieldFetchMaxBytes).
 				Description("The most that one broker sends at a time, before decompression. A larger record still arrives.").
 				Default("16MiB").Example("4MiB").Advanced(),
@@ -106,6 +110,7 @@ type inputConfig struct {
 	stopAtEnd  bool
 	committed  bool // whether only committed transactions are read
 	replay     bool
+	commit     bool
 
 	// checkpointLimit is 0 for one batch of a partition at a time.
 	checkpointLimit int
@@ -121,7 +126,7 @@ func parseInputConfig(conf *service.ParsedConfig) (c inputConfig, err error) {
 		regexps, unordered                      bool
 		fetchMaxBytes                           int32
 		commitPeriod, fetchWait, sessionTimeout time.Duration
-		errs                                    [14]error
+		errs                                    [15]error
 	)
 	c.connection, errs[0] = kafkaconn.FromConfig(conf)
 	topics, errs[1] = conf.FieldStringList(fieldTopics)
@@ -137,6 +142,7 @@ func parseInputConfig(conf *service.ParsedConfig) (c inputConfig, err error) {
 	c.replay, errs[11] = conf.FieldBool(service.AutoRetryNacksToggleFieldName)
 	unordered, errs[12] = conf.FieldBool(fieldUnordered, fieldEnabled)
 	c.checkpointLimit, errs[13] = conf.FieldInt(fieldUnordered, fieldCheckpointLimit)
+	c.commit, errs[14] = conf.FieldBool(fieldCommitOffsets)
 	if err := errors.Join(errs[:]...); err != nil {
 		return c, err
 	}

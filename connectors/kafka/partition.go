@@ -39,10 +39,12 @@ type partition struct {
 
 // flight is one batch, from when it is first handed out until all of it is acknowledged.
 type flight struct {
+	backlog       *backlog
 	partition     *partition
 	records       []*kgo.Record // those not yet delivered
 	highWatermark int64
 	next          kgo.EpochOffset // what to commit once it is settled
+	reached       kgo.EpochOffset // what to commit meanwhile, if its first records are done
 	count, bytes  int
 
 	rejections int
@@ -111,6 +113,23 @@ func (p *partition) settle(f *flight) (next kgo.EpochOffset, moved bool) {
 		next, moved = p.flights[0].next, true
 		p.flying -= p.flights[0].count
 		p.flights = p.flights[1:]
+	}
+	return next, moved
+}
+
+// reached returns the offset that the leading records of unsettled flights have come to, if any have.
+func (p *partition) reached() (next kgo.EpochOffset, moved bool) {
+	for _, f := range p.flights {
+		reached := f.reached
+		if f.settled {
+			reached = f.next
+		}
+		if reached.Offset > 0 {
+			next, moved = reached, true
+		}
+		if reached != f.next {
+			break
+		}
 	}
 	return next, moved
 }

@@ -57,6 +57,7 @@ func openSession(ctx context.Context, conf inputConfig, log *service.Logger) (*s
 		return nil, err
 	}
 	s.client, s.backlog.client = client, client
+	s.backlog.readOnly = !conf.commit
 	close(s.started)
 	if conf.stopAtEnd && conf.group == "" {
 		s.backlog.stopAt(s.spansWithoutGroup())
@@ -169,7 +170,7 @@ func (s *session) onOffsetsFetched(ctx context.Context, offsets map[string]map[i
 		}
 	}
 	// Otherwise a restart before the first commit would start at a later end, and skip what lies between.
-	if len(starts) > 0 {
+	if len(starts) > 0 && s.conf.commit {
 		if err := s.client.CommitRecords(ctx, starts...); err != nil {
 			return nil, fmt.Errorf("cannot commit the starting offsets: %w", err)
 		}
