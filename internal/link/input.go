@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 )
 
 // An input is read ahead until this much waits, so that batches of one cross to Python together.
@@ -139,6 +141,18 @@ func (in *input) settle(ctx context.Context, number int64, failures map[int]stri
 		errs = append(errs, d.ack(ctx, outcome(d.batch, d.first, failures)))
 	}
 	return errors.Join(errs...)
+}
+
+// progress tells the source that the first count messages of a read are dealt with.
+func (in *input) progress(number int64, count int) {
+	in.mu.Lock()
+	deliveries := in.unsettled[number]
+	in.mu.Unlock()
+	for _, d := range deliveries {
+		if done := min(count-d.first, len(d.batch)); done > 0 {
+			kafkamsg.MarkDone(d.batch[done-1])
+		}
+	}
 }
 
 func outcome(batch service.MessageBatch, first int, failures map[int]string) error {

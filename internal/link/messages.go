@@ -6,11 +6,17 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
+	"github.com/rp-connect-python/rp-connect-python/internal/logical"
 )
 
-// handleInput answers ("read", handle) with (number, batch), and takes ("settle", handle, number, failures, upTo).
+// handleInput answers ("read", handle) with (number, batch). It takes ("settle", handle, number, failures, upTo)
+// and ("progress", handle, number, count).
 func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request frame.Tuple) error {
-	if frame.Item[string](request, 0) == "settle" {
+	switch frame.Item[string](request, 0) {
+	case "progress":
+		in.progress(frame.Item[int64](request, 2), int(frame.Item[int64](request, 3)))
+		return nil
+	case "settle":
 		failures := map[int]string{}
 		for _, item := range frame.Item[[]any](request, 3) {
 			failure, _ := item.(frame.Tuple)
@@ -71,6 +77,19 @@ func (s *server) handleWrite(id uint32, out *output, request frame.Tuple) error 
 		}
 		s.reply(id, failedWrite, value(list))
 	})
+	return nil
+}
+
+// typedText gives the item for content that a decoder knows to be a value itself: an Avro string, say.
+func typedText(message *service.Message) any {
+	view := logical.ViewOf(message)
+	if view == nil || message.HasStructured() {
+		return nil
+	}
+	content, _ := message.AsBytes()
+	if text, typed := view.Typed(logical.Content, content); typed {
+		return frame.Tuple{text, content}
+	}
 	return nil
 }
 

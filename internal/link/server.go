@@ -92,7 +92,7 @@ func (s *server) handle(id uint32, request frame.Tuple) error {
 	target := s.components[handle]
 	s.mu.Unlock()
 	switch {
-	case target == nil && (operation == "read" || operation == "settle"):
+	case target == nil && (operation == "read" || id == 0):
 		go s.finish(id, nil, nil) // A closed input has ended.
 		return nil
 	case target == nil:

@@ -1,10 +1,10 @@
 """Messages as they cross the link."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from rp_connect._message import Message, describe, from_batch
+from rp_connect._message import Message, describe, from_batch, pristine_item
 from rp_connect._runtime import frames
 from rp_connect._runtime.values import to_content
 
@@ -42,23 +42,34 @@ class Batch:
         """Each message, with its metadata and error."""
         return from_batch(self._items, self._metadata, self._errors)
 
+    @cached_property
+    def metadata(self) -> list[dict[str, Any]]:
+        """Each message's metadata."""
+        return self._metadata or [{} for _ in self._items]
+
     def column(self, key: str) -> list[Any]:
         """Return one metadata key's value for each message, `None` where it is unset."""
-        if self._metadata is None:
-            return [None] * len(self)
-        return [metadata.get(key) for metadata in self._metadata]
+        return [metadata.get(key) for metadata in self.metadata]
 
 
 class InputBatch(Batch):
     """A batch that awaits its outcome. Only the first `ack`, `nack` or `settle` counts."""
 
-    def __init__(self, frame: Any, settle: Callable[[list[tuple[int, str]], int], None]) -> None:
+    def __init__(self, frame: Any, notify: Callable[..., None], handle: int, number: int) -> None:
         super().__init__(frame)
-        self._settle = settle
+        self._settle = partial(notify, "settle", handle, number)
+        self._progress = partial(notify, "progress", handle, number)
 
     def ack(self) -> None:
         """Acknowledge every message."""
         self._settle([], len(self))
+
+    def progress(self, count: int) -> None:
+        """Let Kafka commit the first `count` messages, ahead of the batch's outcome.
+
+        The input's processors must leave its messages in their order, and one for one.
+        """
+        self._progress(count)
 
     def nack(self, error: object) -> None:
         """Reject every message. Most inputs then give them again, unless `auto_replay_nacks` is false."""
@@ -82,12 +93,18 @@ def encode(messages: Sequence[Any], columns: Columns | None, typed: bool) -> tup
     if isinstance(messages, str | bytes | Mapping):
         raise TypeError(f"expected a list of messages, got a single {type(messages).__name__}")
     content = _typed_content if typed else to_content
-    described = [describe(item, structured=typed) if isinstance(item, Message) else content(item) for item in messages]
+    described = [_describe(item, typed) if isinstance(item, Message) else content(item) for item in messages]
     reduced = {key: [frames.typed(item, key) for item in column] for key, column in (columns or {}).items()}
     for key, column in reduced.items():
         if len(column) != len(described):
             raise ValueError(f"column {key!r} has {len(column)} values for {len(described)} messages")
     return described, reduced
+
+
+def _describe(message: Message, typed: bool) -> tuple[Any, ...]:
+    described, item = describe(message, structured=typed), pristine_item(message)
+    # An Avro string comes with its content, which is the text itself and not its JSON.
+    return (item[1], *described[1:]) if type(item) is tuple and len(item) == 2 else described
 
 
 def _typed_content(value: Any) -> Any:

@@ -31,6 +31,11 @@ class _Component:
             if not self._child.closed:
                 raise
 
+    def abandon(self) -> None:
+        """Fail the work in flight and close, without waiting for either."""
+        with contextlib.suppress(EngineExited):
+            self._child.notify("close", self._handle, 0.0)
+
     def __enter__(self) -> Self:
         return self
 
@@ -115,7 +120,7 @@ class Input(_Connected):
             # The engine prepares the next batch while the caller works on this one.
             self._next = self._request()
         number, frame = reply
-        return InputBatch(frame, partial(self._child.notify, "settle", self._handle, number))
+        return InputBatch(frame, self._child.notify, self._handle, number)
 
 
 class Processor(_Component):
@@ -151,6 +156,10 @@ class Output(_Connected):
         bounds how many are pending; past 16,384 a write fails.
         """
         return self._child.call("write", self._handle, *encode(messages, columns, self._typed))
+
+    def submit_described(self, messages: list[Any]) -> Future[None]:
+        """As `submit`, for messages already in the form that `rp_connect._runtime.frames` gives for Go."""
+        return self._child.call("write", self._handle, messages)
 
     def write(self, messages: Sequence[Any], *, columns: Columns | None = None, timeout: float | None = None) -> None:
         """Submit and wait. After a `TimeoutError` the messages may still be delivered."""

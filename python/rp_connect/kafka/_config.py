@@ -3,9 +3,8 @@
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from rp_connect.kafka._librdkafka import start_offset, translate
+from rp_connect.kafka._librdkafka import registry_fields, start_offset, translate
 
 # The metadata that `output_config` reads: a record's key, and whether empty content is a null value.
 KEY = "kafka_key"
@@ -38,7 +37,8 @@ def input_config(
     config: dict[str, Any] = {"redpanda": fields | translate(kafka_conf or {}, "input")}
     if registry_url:
         parts = ["key", "value"] if decode_keys else ["value"]
-        config["processors"] = [{"schema_registry_decode": _registry(registry_url) | {"part": part}} for part in parts]
+        registry = registry_fields(registry_url, kafka_conf or {})
+        config["processors"] = [{"schema_registry_decode": registry | {"part": part}} for part in parts]
     return config
 
 
@@ -63,13 +63,15 @@ def output_config(
     }
     config: dict[str, Any] = {"redpanda": fields | translate(kafka_conf or {}, "output")}
     if registry_url:
-        config["processors"] = [encoder_config(registry_url, topic, "value", value_schema)]
+        config["processors"] = [encoder_config(registry_url, topic, "value", value_schema, kafka_conf)]
     return config
 
 
-def encoder_config(registry_url: str, topic: str, part: str, schema: object = None) -> dict[str, Any]:
+def encoder_config(
+    registry_url: str, topic: str, part: str, schema: object = None, kafka_conf: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
     """Return a processor that encodes each record's `key` or `value` under `schema`, or else the subject's latest."""
-    fields = _registry(registry_url) | {"subject": f"{topic}-{part}", "part": part}
+    fields = registry_fields(registry_url, kafka_conf or {}) | {"subject": f"{topic}-{part}", "part": part}
     if schema is not None:
         fields["schema"] = json.dumps(schema) if isinstance(schema, dict | list) else str(schema)
     return {"schema_registry_encode": fields}
@@ -77,13 +79,3 @@ def encoder_config(registry_url: str, topic: str, part: str, schema: object = No
 
 def _names(names: str | Sequence[str]) -> list[str]:
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
-
-
-def _registry(url: str) -> dict[str, Any]:
-    parts = urlsplit(url)
-    if parts.username is None:
-        return {"url": url}
-    return {
-        "url": parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
-        "basic_auth": {"enabled": True, "username": unquote(parts.username), "password": unquote(parts.password or "")},
-    }

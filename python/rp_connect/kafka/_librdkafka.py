@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
+from urllib.parse import unquote, urlsplit
 
 
 def _choice(options: Mapping[str, Any]) -> Callable[[Any], Any]:
@@ -44,6 +45,7 @@ _FIELDS: dict[str, tuple[str | None, str, Callable[[Any], Any]]] = {
     "client.id": (None, "client_id", str),
     "group.id": ("input", "consumer_group", str),
     "auto.offset.reset": ("input", "start_offset", _offset),
+    "enable.auto.commit": ("input", "commit_offsets", _flag),
     "auto.commit.interval.ms": ("input", "commit_period", _milliseconds),
     "session.timeout.ms": ("input", "session_timeout", _milliseconds),
     "fetch.wait.max.ms": ("input", "fetch_max_wait", _milliseconds),
@@ -54,7 +56,7 @@ _FIELDS: dict[str, tuple[str | None, str, Callable[[Any], Any]]] = {
     "compression.type": ("output", "compression", _compression),
     "partitioner": ("output", "partitioner", _partitioner),
     "message.max.bytes": ("output", "max_message_bytes", _size),
-    "message.timeout.ms": ("output", "timeout", _milliseconds),
+    "request.timeout.ms": ("output", "timeout", _milliseconds),
     "allow.auto.create.topics": ("output", "allow_auto_topic_creation", _flag),
 }
 
@@ -67,7 +69,7 @@ _ALIASES = {
     "auto.commit.enable": "enable.auto.commit",
 }
 
-# Settings that are read together, or by the consumer.
+# Settings that are read together, or by the classes.
 _COMBINED: dict[str, Callable[[Any], Any]] = {
     "security.protocol": _protocol,
     "sasl.mechanism": _mechanism,
@@ -81,21 +83,27 @@ _COMBINED: dict[str, Callable[[Any], Any]] = {
     "ssl.key.pem": str,
     "ssl.key.password": str,
     "enable.ssl.certificate.verification": _flag,
-    "enable.auto.commit": _flag,
+    "message.timeout.ms": int,
+    "schema.registry.url": str,
+    "schema.registry.basic.auth.user.info": str,
+    "schema.registry.ssl.ca.location": str,
+    "schema.registry.ssl.certificate.location": str,
+    "schema.registry.ssl.key.location": str,
 }
 
 # These tune librdkafka's own queues, sockets and polling, which do not exist here.
 _IGNORED_PREFIXES = ("queue.buffering.", "queued.", "api.version.", "socket.", "log.")
 _IGNORED = {
     "debug",
+    "logger",
     "log_level",
+    "schema.registry.basic.auth.credentials.source",
     "offset.store.method",
     "broker.version.fallback",
     "enable.partition.eof",
     "linger.ms",
     "batch.size",
     "batch.num.messages",
-    "request.timeout.ms",
     "heartbeat.interval.ms",
     "max.poll.interval.ms",
     "fetch.min.bytes",
@@ -138,10 +146,24 @@ def translate(conf: Mapping[str, Any], side: Literal["input", "output"]) -> dict
         fields.setdefault("idempotent_write", False)
     protocol = settings.get("security.protocol", "plaintext")
     if protocol.endswith("ssl"):
-        fields["tls"] = _tls(settings)
+        fields["tls"] = {"enabled": True} | _tls(settings)
     if protocol.startswith("sasl"):
         fields["sasl"] = [_sasl(settings)]
     return fields
+
+
+def registry_fields(url: str, conf: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields by which the registry's processors connect. A login may be in the URL or in `conf`."""
+    prefix = "schema.registry."
+    settings = {name.removeprefix(prefix): value for name, value in parse(conf).items() if name.startswith(prefix)}
+    address = urlsplit(settings.get("url", url))
+    fields: dict[str, Any] = {"url": address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()}
+    username, _, password = settings.get("basic.auth.user.info", "").partition(":")
+    if address.username and not username:
+        username, password = unquote(address.username), unquote(address.password or "")
+    if username:
+        fields["basic_auth"] = {"enabled": True, "username": username, "password": password}
+    return fields | {"tls": _tls(settings)}
 
 
 def _convert(name: str, convert: Callable[[Any], Any], value: Any) -> Any:
@@ -156,7 +178,7 @@ def _renamed(settings: Mapping[str, Any], names: Mapping[str, str]) -> dict[str,
 
 
 def _tls(settings: Mapping[str, Any]) -> dict[str, Any]:
-    tls = {"enabled": True, "skip_cert_verify": not settings.get("enable.ssl.certificate.verification", True)}
+    tls = {"skip_cert_verify": not settings.get("enable.ssl.certificate.verification", True)}
     authority = _renamed(settings, {"ssl.ca.location": "root_cas_file", "ssl.ca.pem": "root_cas"})
     certificate = _renamed(
         settings,

@@ -1,0 +1,213 @@
+"""The consumers."""
+
+import contextlib
+import inspect
+import logging
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from rp_connect._link import EndOfInput, InputBatch, Link
+from rp_connect.kafka._config import KEY, TOMBSTONE, input_config
+from rp_connect.kafka._librdkafka import parse
+from rp_connect.kafka._record import NOT_HEADERS, OFFSET, PARTITION, TOPIC, DecodeError, Record, as_bytes
+
+logger = logging.getLogger("rp_connect.kafka")
+
+OnError = Callable[[Exception, Any], object]
+
+# How soon `stop` is noticed while idle, and how often slow callbacks report how far they have come.
+_TICK = 0.1
+
+
+class _Fetched:
+    """A batch as keys and values."""
+
+    def __init__(self, batch: InputBatch, avro: bool) -> None:
+        self.batch = batch
+        self.keys = batch.column(KEY) if avro else list(map(as_bytes, batch.column(KEY)))
+        self.values = batch.payloads
+        tombstones = batch.column(TOMBSTONE)
+        if any(tombstones):
+            self.values = [None if null else value for value, null in zip(self.values, tombstones, strict=True)]
+        self._not_headers = NOT_HEADERS | {"schema_id", "key_schema_id"} if avro else NOT_HEADERS
+
+    def record(self, index: int) -> Record:
+        metadata, error = self.batch.metadata[index], None
+        if (cause := self.batch.errors.get(index)) is not None:
+            place = f"topic {metadata[TOPIC]}, partition {metadata[PARTITION]}, offset {metadata[OFFSET]}"
+            error = DecodeError(f"{place}: {cause}")
+        return Record(self.keys[index], self.values[index], metadata, self._not_headers, error)
+
+    def spans(self, size: int) -> Iterator[tuple[int, int]]:
+        """Cut the batch into runs of up to `size` records, with each undecodable record alone."""
+        start = 0
+        for bad in [*self.batch.errors, len(self.keys)]:
+            yield from zip(range(start, bad, size), [*range(start + size, bad, size), bad], strict=False)
+            if bad < len(self.keys):
+                yield bad, bad + 1
+            start = bad + 1
+
+
+class EasyConsumer:
+    """Reads topics as a member of a consumer group, with `bytes` or `None` keys and values.
+
+    `offset` is where to start in a partition that has no committed offset: `latest` (the default) or `earliest`.
+    `topic_config` and `kafka_conf` take librdkafka's settings, and win over the other arguments.
+    """
+
+    def __init__(
+        self,
+        kafka_brokers: str | Sequence[str],
+        consumer_group: str,
+        kafka_topics: str | Sequence[str] | None = None,
+        kafka_topic: str | None = None,
+        topic_config: Mapping[str, Any] | None = None,
+        offset: str | None = None,
+        kafka_conf: Mapping[str, Any] | None = None,
+        schema_registry_url: str | None = None,
+    ) -> None:
+        topics = [kafka_topics] if isinstance(kafka_topics, str) else list(kafka_topics or ())
+        self.kafka_topics = [topic for topic in dict.fromkeys([*topics, kafka_topic]) if topic]
+        if not self.kafka_topics:
+            raise ValueError("no topic to consume: pass kafka_topics or kafka_topic")
+        conf = {**(topic_config or {}), **(kafka_conf or {})}
+        self._config = input_config(
+            kafka_brokers,
+            self.kafka_topics,
+            consumer_group,
+            offset=offset or "latest",
+            registry_url=self._registry(schema_registry_url, conf),
+            decode_keys=True,
+            kafka_conf=conf,
+        )
+        self._stopping = False
+        self._finished = False
+
+    def start(
+        self,
+        on_receive: Callable[..., object] | None = None,
+        on_receive_timeout: float | None = None,
+        timeout: float | None = None,
+        loop: bool = True,
+        num_messages: int = 1,
+        receive_messages_in_callback: bool = False,
+        initial_wait: float | None = None,
+        cleanup_every: int = 1000,
+        on_error: OnError | None = None,
+    ) -> None:
+        """Call `on_receive(key, value)` for each record, in this thread, until `stop`. Commit it once that returns.
+
+        With `loop=False`, return at the end of every partition. With `receive_messages_in_callback`, call
+        `on_receive(records)` with lists of up to `num_messages` `Record`s. `initial_wait` seconds pass between
+        connecting and the first call.
+
+        An exception or an undecodable record ends the call with that error, and the record is not committed. Or
+        `on_error(error, record)` takes it, with the list where a list failed, and it is committed if that returns.
+
+        `on_receive_timeout`, `timeout` and `cleanup_every` have no effect, as there are no callback threads or polls.
+        """
+        if num_messages < 1:
+            raise ValueError(f"num_messages must be at least 1, got {num_messages}")
+        on_receive = on_receive or _log
+        if not callable(on_receive) or _is_async(on_receive) or _is_async(on_error):
+            raise TypeError("on_receive and on_error must be plain functions: a record is committed when they return")
+        as_lists = receive_messages_in_callback
+        spans = self._spans(loop, num_messages if as_lists else 1, as_lists or on_error is not None, initial_wait)
+        with contextlib.closing(spans):
+            for fetched, start, end in spans:
+                undecodable = start in fetched.batch.errors
+                listed = [fetched.record(i) for i in range(start, end)] if as_lists and not undecodable else None
+                try:
+                    if undecodable:
+                        _raise_for(fetched.record(start))
+                    elif listed is None:
+                        on_receive(fetched.keys[start], fetched.values[start])
+                    else:
+                        on_receive(listed)
+                except Exception as error:
+                    if on_error is None:
+                        raise
+                    on_error(error, fetched.record(start) if listed is None else listed)
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        """Give `(key, value)` until `stop`. A record is committed once the next is asked for."""
+        with contextlib.closing(self._spans(True, 1, False, None)) as spans:
+            for fetched, index, _ in spans:
+                if index in fetched.batch.errors:
+                    _raise_for(fetched.record(index))
+                yield fetched.keys[index], fetched.values[index]
+
+    def stop(self) -> None:
+        """End `start` or iteration after the record in hand. Any thread, a callback or a signal handler may call it."""
+        self._stopping = not self._finished
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def _registry(self, url: str | None, conf: Mapping[str, Any]) -> str | None:
+        return None
+
+    def _spans(
+        self, loop: bool, size: int, whole_records: bool, initial_wait: float | None
+    ) -> Generator[tuple[_Fetched, int, int], None, None]:
+        """Join the group, and give runs of records. A run counts as done when the generator is resumed."""
+        self._finished = False
+        config = self._config | {"redpanda": self._config["redpanda"] | {"stop_at_end": not loop}}
+        avro = "processors" in config
+        metadata = whole_records or [KEY, TOMBSTONE, *((TOPIC, PARTITION, OFFSET) if avro else ())]
+        try:
+            with Link() as link, contextlib.suppress(EndOfInput):
+                source = link.input(config, metadata=metadata)
+                first_call = time.monotonic() + (initial_wait or 0)
+                while not self._stopping:
+                    if time.monotonic() < first_call:
+                        time.sleep(_TICK)
+                    elif (batch := source.read(_TICK)) is not None:
+                        yield from self._spans_of(_Fetched(batch, avro), size)
+        finally:
+            self._stopping, self._finished = False, True
+
+    def _spans_of(self, fetched: _Fetched, size: int) -> Iterator[tuple[_Fetched, int, int]]:
+        batch, done = fetched.batch, 0
+        report_at = time.monotonic() + _TICK
+        try:
+            for start, end in fetched.spans(size):
+                yield fetched, start, end
+                done = end
+                if self._stopping:
+                    break
+                if time.monotonic() > report_at:
+                    batch.progress(done)
+                    report_at = time.monotonic() + _TICK
+        finally:
+            if done == len(batch):
+                batch.ack()
+            else:
+                batch.progress(done)
+
+
+class EasyAvroConsumer(EasyConsumer):
+    """An `EasyConsumer` that decodes Avro keys and values, with the schemas at `schema_registry_url`."""
+
+    def _registry(self, url: str | None, conf: Mapping[str, Any]) -> str | None:
+        url = parse(conf).get("schema.registry.url", url)
+        if not url:
+            raise ValueError("EasyAvroConsumer needs a schema_registry_url")
+        return str(url)
+
+
+def _raise_for(record: Record) -> None:
+    if error := record.error():
+        raise error
+
+
+def _is_async(callback: object) -> bool:
+    return inspect.iscoroutinefunction(callback) or inspect.isgeneratorfunction(callback)
+
+
+def _log(*received: object) -> None:
+    logger.info("Received %r", received)

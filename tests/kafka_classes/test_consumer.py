@@ -1,0 +1,167 @@
+import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from rp_connect.kafka import EasyAvroConsumer, EasyConsumer
+from tests.kafka_classes import peers
+
+RECORDS = [(None, b"%d" % n) for n in range(3000)]
+
+
+@pytest.fixture
+def topic(broker):
+    name = broker.create_topic()
+    peers.write(broker, name, RECORDS)
+    return name
+
+
+@pytest.fixture
+def group():
+    return peers.new_name()
+
+
+def test_null_empty_binary_and_text_stay_apart(broker):
+    topic = broker.create_topic()
+    forms = [None, b"", b"\xff\x00", b"null", '{"é": 1}'.encode()]
+    records = [(key, value) for key in forms for value in forms]
+    peers.write(broker, topic, records)
+    assert peers.drain(peers.easy_consumer(broker, topic)) == records
+
+
+def test_every_partition_of_every_topic_is_read_in_order(broker, group):
+    topics = [broker.create_topic(3), broker.create_topic(2)]
+    for name in topics:
+        peers.write(broker, name, [(b"%d" % (n % 11), b"v") for n in range(4000)])
+    lists = []
+    consumer = EasyConsumer(broker.address, group, topics, topic_config={"auto.offset.reset": "smallest"})
+    consumer.start(lists.append, loop=False, num_messages=64, receive_messages_in_callback=True)
+    assert max(map(len, lists)) == 64
+    offsets = {}
+    for record in (record for records in lists for record in records):
+        offsets.setdefault((record.topic(), record.partition()), []).append(record.offset())
+    assert all(seen == list(range(len(seen))) for seen in offsets.values())
+    assert sum(map(len, offsets.values())) == 8000
+    assert peers.drain(consumer) == []
+
+
+def test_a_record_answers_as_confluent_kafkas_does(broker):
+    topic = broker.create_topic()
+    peers.write(broker, topic, [(b"k", b"v")], headers=[("a", b"\xff"), ("b", b"text"), ("c", None)], timestamp=1234)
+    peers.write(broker, topic, [(None, None)])
+    ours = []
+    peers.easy_consumer(broker, topic).start(ours.extend, loop=False, receive_messages_in_callback=True)
+    for method in ("key", "value", "topic", "partition", "offset", "headers", "timestamp", "error"):
+        assert [getattr(r, method)() for r in ours] == [getattr(m, method)() for m in peers.read(broker, topic, 2)]
+
+
+def test_each_run_resumes_exactly_where_the_last_ended(broker, topic, group):
+    """A record whose callback raised comes again, and one whose callback called `stop` does not."""
+    rng = random.Random(7)
+    endings = {n: rng.choice(["raise", "stop"]) for n in [0, 499, 500, *rng.sample(range(3000), 3)]}
+    consumer, done = peers.easy_consumer(broker, topic, group), []
+
+    def receive(key, value):
+        ending = endings.pop(int(value), None)
+        if ending == "raise":
+            raise KeyError(value)
+        if ending == "stop":
+            consumer.stop()
+        done.append((key, value))
+
+    while endings:
+        try:
+            consumer.start(receive, loop=False)
+        except KeyError as error:
+            assert int(error.args[0]) == len(done)
+    assert done + peers.drain(consumer) == RECORDS
+
+
+def test_on_error_takes_a_failure_and_it_is_committed(broker, topic, group):
+    taken = []
+    peers.easy_consumer(broker, topic, group).start(
+        lambda _, value: 1 / (int(value) - 7),
+        loop=False,
+        on_error=lambda error, record: taken.append((type(error), record.offset(), record.value())),
+    )
+    assert taken == [(ZeroDivisionError, 7, b"7")]
+    assert peers.committed(broker, topic, group) == 3000
+
+
+def test_iteration_commits_a_record_when_the_next_is_asked_for(broker, topic, group):
+    consumer = peers.easy_consumer(broker, topic, group)
+    for _, value in consumer:
+        if value == b"10":
+            break
+    assert peers.committed(broker, topic, group) == 10
+    for _, value in consumer:
+        if value == b"20":
+            consumer.stop()
+    assert peers.committed(broker, topic, group) == 21
+
+
+def test_the_default_is_latest_and_a_first_record_that_fails_comes_again(broker, topic, group, wait_until):
+    consumer = EasyConsumer([broker.address], group, kafka_topic=topic)
+    with ThreadPoolExecutor() as pool, consumer:
+        running = pool.submit(consumer.start, lambda key, value: 1 / 0)
+        wait_until(lambda: peers.committed(broker, topic, group) == 3000)
+        peers.write(broker, topic, [(b"new", b"")])
+        assert isinstance(running.exception(60), ZeroDivisionError)
+    assert peers.drain(consumer) == [(b"new", b"")]
+
+
+def test_another_thread_stops_an_idle_consumer(broker, topic):
+    consumer = EasyConsumer([broker.address], peers.new_name(), kafka_topic=topic)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(consumer.start)
+        consumer.stop()
+        assert running.result(60) is None
+
+
+def test_commits_can_be_turned_off(broker, topic, group):
+    consumer = peers.easy_consumer(broker, topic, group, kafka_conf={"enable.auto.commit": False})
+    assert peers.drain(consumer) == peers.drain(consumer) == RECORDS
+
+
+KILLED = """
+import sys, time
+from rp_connect.kafka import EasyConsumer
+
+def receive(key, value):
+    if value == b"5":
+        print("stuck", flush=True)
+    time.sleep(600 if value == b"5" else 0.15)
+
+EasyConsumer(sys.argv[1], sys.argv[2], sys.argv[3], offset="earliest").start(receive)
+"""
+
+
+def test_a_killed_consumer_gets_the_record_in_hand_again(broker, topic, group):
+    with subprocess.Popen([sys.executable, "-c", KILLED, broker.address, group, topic], stdout=subprocess.PIPE) as run:
+        assert run.stdout.readline() == b"stuck\n"
+        run.kill()
+    assert peers.drain(peers.easy_consumer(broker, topic, group)) == RECORDS[5:]
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: EasyConsumer("b:1", "g"), "no topic"),
+        (lambda: EasyConsumer("b:1", "g", "t", offset="oldest"), "offset: expected one of earliest"),
+        (lambda: EasyConsumer("b:1", "g", "t", kafka_conf={"sasl.kerberos.keytab": "k"}), "sasl.kerberos.keytab"),
+        (lambda: EasyAvroConsumer("b:1", "g", "t"), "schema_registry_url"),
+        (lambda: EasyConsumer("b:1", "g", "t").start(num_messages=0), "num_messages"),
+    ],
+)
+def test_bad_arguments_are_refused(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+def test_an_async_callback_is_refused_rather_than_skipped():
+    async def receive(key, value): ...
+
+    with pytest.raises(TypeError, match="plain functions"):
+        EasyConsumer("b:1", "g", "t").start(receive)
