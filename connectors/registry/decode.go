@@ -153,6 +153,8 @@ func (d *decoder) decode(msg *service.Message, s schema, body []byte) (*service.
 	case s.IsText():
 		content, _ := asBytes(value)
 		msg.SetBytes(content)
+		// The content alone does not say whether it is text.
+		msg = logical.Attach(msg, logical.Content, content, func() any { return value })
 	default:
 		msg.SetStructured(value)
 	}

@@ -128,7 +128,9 @@ func (e *encoder) ProcessBatch(ctx context.Context, batch service.MessageBatch) 
 		}
 		if err == nil && (known.Schema == nil || subject != last) {
 			last, known = subject, e.lookUp(ctx, subject, e.refresh)
-			err = known.err
+			if known.err != nil {
+				err = fmt.Errorf("no usable schema: %w", known.err) // rp_connect.kafka looks for these words.
+			}
 		}
 		if err == nil && errors.Is(msg.GetError(), errNotDecoded) {
 			err = errors.New("the message is still as it came")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rp_connect.kafka import EasyAvroConsumer, EasyConsumer
+from tests.kafka import clients
 from tests.kafka_classes import peers
 
 RECORDS = [(None, b"%d" % n) for n in range(3000)]
@@ -20,7 +21,7 @@ def topic(broker):
 
 @pytest.fixture
 def group():
-    return peers.new_name()
+    return clients.unique("group")
 
 
 def test_null_empty_binary_and_text_stay_apart(broker):
@@ -54,7 +55,7 @@ def test_a_record_answers_as_confluent_kafkas_does(broker):
     ours = []
     peers.easy_consumer(broker, topic).start(ours.extend, loop=False, receive_messages_in_callback=True)
     for method in ("key", "value", "topic", "partition", "offset", "headers", "timestamp", "error"):
-        assert [getattr(r, method)() for r in ours] == [getattr(m, method)() for m in peers.read(broker, topic, 2)]
+        assert [getattr(r, method)() for r in ours] == [getattr(m, method)() for m in clients.read_all(broker, topic)]
 
 
 def test_each_run_resumes_exactly_where_the_last_ended(broker, topic, group):
@@ -87,7 +88,7 @@ def test_on_error_takes_a_failure_and_it_is_committed(broker, topic, group):
         on_error=lambda error, record: taken.append((type(error), record.offset(), record.value())),
     )
     assert taken == [(ZeroDivisionError, 7, b"7")]
-    assert peers.committed(broker, topic, group) == 3000
+    assert clients.committed(broker, group, topic) == [3000]
 
 
 def test_iteration_commits_a_record_when_the_next_is_asked_for(broker, topic, group):
@@ -95,25 +96,26 @@ def test_iteration_commits_a_record_when_the_next_is_asked_for(broker, topic, gr
     for _, value in consumer:
         if value == b"10":
             break
-    assert peers.committed(broker, topic, group) == 10
+    assert clients.committed(broker, group, topic) == [10]
     for _, value in consumer:
         if value == b"20":
             consumer.stop()
-    assert peers.committed(broker, topic, group) == 21
+    assert clients.committed(broker, group, topic) == [21]
 
 
 def test_the_default_is_latest_and_a_first_record_that_fails_comes_again(broker, topic, group, wait_until):
-    consumer = EasyConsumer([broker.address], group, kafka_topic=topic)
+    consumer, admin = EasyConsumer([broker.address], group, kafka_topic=topic), broker.admin()
     with ThreadPoolExecutor() as pool, consumer:
         running = pool.submit(consumer.start, lambda key, value: 1 / 0)
-        wait_until(lambda: peers.committed(broker, topic, group) == 3000)
+        wait_until(lambda: group in {each.group_id for each in admin.list_consumer_groups().result().valid})
+        wait_until(lambda: clients.committed(broker, group, topic) == [3000])
         peers.write(broker, topic, [(b"new", b"")])
         assert isinstance(running.exception(60), ZeroDivisionError)
     assert peers.drain(consumer) == [(b"new", b"")]
 
 
 def test_another_thread_stops_an_idle_consumer(broker, topic):
-    consumer = EasyConsumer([broker.address], peers.new_name(), kafka_topic=topic)
+    consumer = EasyConsumer([broker.address], clients.unique("group"), kafka_topic=topic)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(consumer.start)
         consumer.stop()

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rp_connect.kafka import EasyProducer, ProduceError
+from tests.kafka import clients
 from tests.kafka_classes import peers
 from tests.kafka_servers import DevBroker
 
@@ -21,7 +22,7 @@ def test_null_empty_binary_and_text_stay_apart(broker):
     records = [(key, value) for key in forms for value in forms]
     with EasyProducer([broker.address], topic) as producer:
         producer.produce([*records, ("ké", "vé"), [bytearray(b"k"), memoryview(b"v")]])
-    assert peers.read_pairs(broker, topic, 18) == [*records, ("ké".encode(), "vé".encode()), (b"k", b"v")]
+    assert peers.read_pairs(broker, topic) == [*records, ("ké".encode(), "vé".encode()), (b"k", b"v")]
 
 
 @pytest.mark.parametrize("partitioner", ["consistent_random", "murmur2_random"])
@@ -32,8 +33,8 @@ def test_keys_land_where_librdkafka_puts_them(broker, partitioner):
     conf = {} if partitioner == "consistent_random" else {"partitioner": partitioner}
     with EasyProducer(broker.address, ours, kafka_conf=conf) as producer:
         producer.produce(records)
-    peers.write(broker, theirs, records, conf=conf)
-    placed = [{m.key(): m.partition() for m in peers.read(broker, topic, 300)} for topic in (ours, theirs)]
+    peers.write(broker, theirs, records, conf)
+    placed = [{m.key(): m.partition() for m in clients.read_all(broker, topic)} for topic in (ours, theirs)]
     assert placed[0] == placed[1]
     assert len(set(placed[0].values())) == 7
 
@@ -43,16 +44,17 @@ def test_order_holds(broker, form, batch):
     topic = broker.create_topic()
     with EasyProducer([broker.address], topic) as producer:
         producer.produce(form(numbered(range(10_000))), batch)
-    assert peers.read_pairs(broker, topic, 10_000) == numbered(range(10_000))
+    assert peers.read_pairs(broker, topic) == numbered(range(10_000))
 
 
-def test_records_leave_while_an_iterator_blocks(dev_broker):
+def test_records_leave_while_an_iterator_blocks(dev_broker, wait_until):
     topic = dev_broker.create_topic()
     seen = []
 
     def records():
         yield from numbered(range(3))
-        seen.extend(peers.read_pairs(dev_broker, topic, 3))
+        wait_until(lambda: clients.size(dev_broker, topic) == 3)
+        seen.extend(peers.read_pairs(dev_broker, topic))
 
     with EasyProducer([dev_broker.address], topic) as producer:
         producer.produce(records())
@@ -63,7 +65,7 @@ def test_threads_share_a_producer(dev_broker):
     topic = dev_broker.create_topic()
     with EasyProducer([dev_broker.address], topic) as producer, ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda record: producer.produce([record]), numbered(range(300))))
-    assert sorted(int(value) for _, value in peers.read_pairs(dev_broker, topic, 300)) == list(range(300))
+    assert sorted(int(value) for _, value in peers.read_pairs(dev_broker, topic)) == list(range(300))
     with pytest.raises(RuntimeError, match="closed"):
         producer.produce([])
 
@@ -77,7 +79,7 @@ def test_a_refused_record_is_named(broker):
     ):
         producer.produce(records)
     assert raised.value.unconfirmed == {1: records[1]}
-    assert peers.read_pairs(broker, topic, 2) == [records[0], records[2]]
+    assert peers.read_pairs(broker, topic) == [records[0], records[2]]
 
 
 @pytest.mark.parametrize("bad", [(None, 5), (5, "v"), "kv", (1, 2, 3)])
@@ -85,7 +87,7 @@ def test_a_bad_record_raises_after_those_before_it(dev_broker, bad):
     topic = dev_broker.create_topic()
     with EasyProducer([dev_broker.address], topic) as producer, pytest.raises(TypeError, match="record 1: expected"):
         producer.produce([(None, b"0"), bad])
-    assert peers.read_pairs(dev_broker, topic, 1) == numbered([0])
+    assert peers.read_pairs(dev_broker, topic) == numbered([0])
 
 
 def test_a_broker_that_is_down_raises_after_one_flush_timeout(free_port):

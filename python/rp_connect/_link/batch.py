@@ -103,9 +103,11 @@ def encode(messages: Sequence[Any], columns: Columns | None, typed: bool) -> tup
 
 def _describe(message: Message, typed: bool) -> tuple[Any, ...]:
     described, item = describe(message, structured=typed), pristine_item(message)
+    if typed and item is None and isinstance(message.value, str):
+        return _typed_content(message.value), *described[1:]
     # An Avro string comes with its content, which is the text itself and not its JSON.
     return (item[1], *described[1:]) if type(item) is tuple and len(item) == 2 else described
 
 
 def _typed_content(value: Any) -> Any:
-    return to_content(value) if isinstance(value, str | bytes | bytearray | memoryview) else (frames.typed(value),)
+    return to_content(value) if isinstance(value, bytes | bytearray | memoryview) else (frames.typed(value),)

@@ -67,8 +67,8 @@ class Link:
     ) -> Output:
         """Open an output.
 
-        Values other than `bytes` and `str` are sent as JSON. If `typed`, they are sent as the engine's structured
-        values instead, where `bytes`, `datetime`, `Decimal` and NaN stay what they are: Avro wants this.
+        Values other than `bytes` and `str` are sent as JSON. If `typed`, all but `bytes` are sent as the engine's
+        structured values, where `bytes`, `datetime`, `Decimal` and NaN stay what they are: Avro wants this.
         """
         return Output(self._child, self._open("output", config, resources, False, connect_timeout), typed)
 
