@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -140,6 +141,9 @@ func (d *decoder) schema(ctx context.Context, id int) (schema, error) {
 }
 
 func (d *decoder) decode(msg *service.Message, s schema, body []byte) (*service.Message, error) {
+	if s.IsBytes() { // Confluent's serialisers write top-level bytes without their length.
+		body = append(binary.AppendVarint(nil, int64(len(body))), body...)
+	}
 	value, typed, err := s.Decode(body, d.options)
 	if err != nil {
 		return msg, err

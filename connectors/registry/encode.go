@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -161,7 +162,13 @@ func (e *encoder) ProcessBatch(ctx context.Context, batch service.MessageBatch) 
 
 func (e *encoder) encode(buf []byte, s schema, from source) ([]byte, error) {
 	buf, _ = new(sr.ConfluentHeader).AppendEncode(buf, s.id, nil) // It never fails.
-	return from.appendTo(buf, s.Schema, e.tagUnions)
+	header := len(buf)
+	buf, err := from.appendTo(buf, s.Schema, e.tagUnions)
+	if err == nil && s.IsBytes() { // Confluent's serialisers write top-level bytes without their length.
+		_, size := binary.Varint(buf[header:])
+		buf = slices.Delete(buf, header, header+size)
+	}
+	return buf, err
 }
 
 // flag keeps an earlier error in sight, as that is the likelier cause.

@@ -141,6 +141,9 @@ func (s *Schema) IsText() bool {
 	return (s.kind == kindString || s.kind == kindBytes) && s.logical == nil
 }
 
+// IsBytes reports whether a value is plain bytes.
+func (s *Schema) IsBytes() bool { return s.kind == kindBytes && s.logical == nil }
+
 // TakesText reports whether a value can be a string or bytes. It is false of a union that has a record, a map or
 // an array, so that JSON which is wrong for one of those is never stored as a string instead.
 func (s *Schema) TakesText() bool {
