@@ -174,6 +174,7 @@ func (c *consumer) disconnect() {
 	// The broker answers a channel's close only after the acknowledgements before it, so none is dropped.
 	impatient := time.AfterFunc(closeTimeout, func() { hangUp(c.conn) })
 	defer impatient.Stop()
+	c.ledger.flush()
 	_ = c.channel.Close()
 	hangUp(c.conn)
 }

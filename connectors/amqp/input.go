@@ -174,15 +174,13 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	}
 	indexer := batch.Index()
 	return batch, func(_ context.Context, nack error) error {
-		if err := in.settle(c.ledger, deliveries, failuresOf(nack, indexer, len(deliveries))); err != nil {
-			return fmt.Errorf("the connection was lost, so the broker will deliver the message again: %w", err)
-		}
+		in.settle(c.ledger, deliveries, failuresOf(nack, indexer, len(deliveries)))
 		return nil
 	}, nil
 }
 
 // settle gives each delivery the outcome that its failure, or the lack of one, calls for.
-func (in *input) settle(l *ledger, deliveries []*amqp091.Delivery, failures []error) error {
+func (in *input) settle(l *ledger, deliveries []*amqp091.Delivery, failures []error) {
 	delivered := make([]uint64, 0, len(deliveries))
 	for i, d := range deliveries {
 		switch {
@@ -191,14 +189,12 @@ func (in *input) settle(l *ledger, deliveries []*amqp091.Delivery, failures []er
 			in.delays.forget(d)
 		case in.isRejection(failures[i]):
 			in.delays.forget(d)
-			if err := l.reject(d.DeliveryTag); err != nil {
-				return err
-			}
+			l.reject(d.DeliveryTag)
 		default:
 			l.requeueAfter(d.DeliveryTag, d.ConsumerTag, in.delays.next(d))
 		}
 	}
-	return l.acknowledge(delivered)
+	l.acknowledge(delivered)
 }
 
 func (in *input) isRejection(failure error) bool {

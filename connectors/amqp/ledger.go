@@ -8,7 +8,11 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 )
 
+// ackLinger lets batches that finish together share an acknowledgement, which costs the broker far less than one each.
+const ackLinger = time.Millisecond
+
 // ledger settles the deliveries of one channel, in any order and from any goroutine.
+// It ignores errors: they mean that the channel is closed, and then the broker requeues whatever was unsettled.
 type ledger struct {
 	channel amqp091.Acknowledger
 
@@ -16,6 +20,9 @@ type ledger struct {
 	highest uint64
 	// unsettled holds delivery tags in ascending order.
 	unsettled []uint64
+	// delivered holds those of them whose acknowledgement is yet to be sent.
+	delivered []uint64
+	linger    *time.Timer
 	// waiting counts the deliveries due to be requeued, by consumer tag.
 	waiting map[string]int
 
@@ -24,7 +31,9 @@ type ledger struct {
 }
 
 func newLedger(channel amqp091.Acknowledger) *ledger {
-	return &ledger{channel: channel, waiting: map[string]int{}}
+	l := &ledger{channel: channel, waiting: map[string]int{}}
+	l.linger = time.AfterFunc(ackLinger, l.flush)
+	return l
 }
 
 // record notes a delivery. Tags count up from 1, so any that were skipped are on their way, and are noted too.
@@ -37,41 +46,54 @@ func (l *ledger) record(tag uint64) {
 	}
 }
 
-// acknowledge uses one frame for all the tags that no other unsettled delivery comes before.
-func (l *ledger) acknowledge(tags []uint64) error {
-	slices.Sort(tags)
+// acknowledge tells the broker within ackLinger, or at once if there is nothing more to wait for.
+func (l *ledger) acknowledge(tags []uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.count(len(tags))
+	first := len(l.delivered) == 0
+	l.delivered = append(l.delivered, tags...)
+	if len(l.delivered) == len(l.unsettled) {
+		l.sendAcks()
+	} else if first {
+		l.linger.Reset(ackLinger)
+	}
+}
 
+func (l *ledger) flush() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sendAcks()
+}
+
+// sendAcks uses one frame for all the tags that no other unsettled delivery comes before.
+func (l *ledger) sendAcks() {
+	tags := l.delivered
+	l.delivered = tags[:0]
+	slices.Sort(tags)
 	run := 0
 	for run < len(tags) && l.unsettled[run] == tags[run] {
 		run++
 	}
 	l.unsettled = l.unsettled[run:]
 	if run > 0 {
-		if err := l.channel.Ack(tags[run-1], true); err != nil {
-			return err
-		}
+		_ = l.channel.Ack(tags[run-1], true)
 	}
 	for _, tag := range tags[run:] {
 		l.remove(tag)
-		if err := l.channel.Ack(tag, false); err != nil {
-			return err
-		}
+		_ = l.channel.Ack(tag, false)
 	}
-	return nil
 }
 
-func (l *ledger) reject(tag uint64) error {
+func (l *ledger) reject(tag uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.count(1)
 	l.remove(tag)
-	return l.channel.Nack(tag, false, false)
+	_ = l.channel.Nack(tag, false, false)
 }
 
-// requeueAfter returns at once. If the channel closes meanwhile, the broker requeues the message itself.
+// requeueAfter returns at once.
 func (l *ledger) requeueAfter(tag uint64, consumerTag string, delay time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

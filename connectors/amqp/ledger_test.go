@@ -62,7 +62,7 @@ func TestEachDeliveryGetsItsOwnOutcomeInAnyOrder(t *testing.T) {
 					switch random.IntN(6) {
 					case 0:
 						want[tag] = "rejected"
-						_ = l.reject(tag)
+						l.reject(tag)
 					case 1:
 						want[tag] = "requeued"
 						l.requeueAfter(tag, "consumer", time.Duration(random.IntN(3))*time.Second)
@@ -71,10 +71,11 @@ func TestEachDeliveryGetsItsOwnOutcomeInAnyOrder(t *testing.T) {
 						delivered = append(delivered, tag)
 					}
 				}
-				_ = l.acknowledge(delivered)
-				time.Sleep(time.Second)
+				l.acknowledge(delivered)
+				time.Sleep(time.Duration(random.IntN(2)) * time.Second)
 			}
 			time.Sleep(time.Minute)
+			synctest.Wait()
 			if _, waiting := l.countWaiting("consumer"); waiting != 0 || !maps.Equal(broker.outcomes, want) {
 				t.Errorf("seed %d: got %v with %d waiting, want %v", seed, broker.outcomes, waiting, want)
 			}
@@ -86,7 +87,8 @@ func TestABatchInOrderTakesOneFrame(t *testing.T) {
 	broker := &strictBroker{t: t, outcomes: map[uint64]string{}}
 	l := newLedger(broker)
 	l.record(4)
-	_ = l.acknowledge([]uint64{1, 2, 3})
+	l.acknowledge([]uint64{1, 2, 3})
+	l.flush()
 	if broker.frames != 1 || len(broker.outcomes) != 3 {
 		t.Errorf("got %v in %d frames", broker.outcomes, broker.frames)
 	}
