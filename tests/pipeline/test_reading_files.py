@@ -1,0 +1,226 @@
+"""Files as people save them are read rightly, or refused with the cause."""
+
+import csv
+import io
+import json
+import os
+import random
+import threading
+
+import pytest
+
+from rp_connect.pipeline import CallbackSink, CSVSource, JSONSource, SourceError
+from tests.pipeline.helpers import collect
+
+PEOPLE = [{"name": "Åsa", "city": "Malmö", "age": "41"}, {"name": "Bo", "city": "Lund", "age": "7"}]
+CLEAN = "name,city,age\nÅsa,Malmö,41\nBo,Lund,7\n"
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(source, content, name="data", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return collect(source(tmp_path / name, **options))
+
+    return read
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text,
+        str.strip,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("\n", ",\n"),
+        lambda text: text.replace("\n", "\n\n"),
+        lambda text: f"\n,,\n{text} , ,\n,,\n  \n",
+        lambda text: f"{text}\x1a",
+        lambda text: f"sep=,\n{text}",
+        lambda text: f"People\n{text}",
+        lambda text: f"People of Skåne,,\n,,\n{text}",
+        lambda text: f"People, by age\n{text}",
+        lambda text: f'"People, by age; all"\nExported:,2026-01-02\n\n{text}',
+        lambda text: text.replace("name,city,age", " name , city ,age\xa0"),
+        lambda text: text.replace("name,city,age", '"name", "city", "age"'),
+    ],
+)
+def test_csv_forms(read, change, delimiter):
+    for encoding in ENCODINGS:
+        assert read(CSVSource, change(CLEAN).replace(",", delimiter).encode(encoding)) == PEOPLE
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("", []),
+        ("a,b\n", []),
+        ("name\nAl\n\nBo Ek\n", [{"name": "Al"}, {"name": "Bo Ek"}]),
+        ('name\n"Ek, Bo"\n', [{"name": "Ek, Bo"}]),
+        ("tags\na\nb;c\nd\n", [{"tags": "a"}, {"tags": "b;c"}, {"tags": "d"}]),
+        ("a;b\n1,5;x,y,z\n", [{"a": "1,5", "b": "x,y,z"}]),
+        ("a,b\n1,x;y;z\n", [{"a": "1", "b": "x;y;z"}]),
+        ('"a,b";c\n"1,2";3\n', [{"a,b": "1,2", "c": "3"}]),
+        ('a,b\r\n"x\r\n\r\ny", z \r\n', [{"a": "x\r\n\r\ny", "b": " z "}]),
+        ('a,b\n5" disk,x\u2028y\x0c\n', [{"a": '5" disk', "b": "x\u2028y\x0c"}]),
+        (",a\n0,x\n,y\n", [{"": "0", "a": "x"}, {"": "", "a": "y"}]),
+        ("a,b\n1\n", [{"a": "1", "b": ""}]),
+        ("a,b,c\nx,,\ny,z,\n", [{"a": "x", "b": "", "c": ""}, {"a": "y", "b": "z", "c": ""}]),
+        ("Staff list\nname;city\nAl;Oslo\n", [{"name": "Al", "city": "Oslo"}]),
+        ("Sales, March\nitem,count\npen,3\n", [{"item": "pen", "count": "3"}]),
+        ("Sales, March\nitem;shop\npen;Oslo\n", [{"item": "pen", "shop": "Oslo"}]),
+        ("Sales\n\nitem,2025,2026\npen,3,4\n", [{"item": "pen", "2025": "3", "2026": "4"}]),
+        ("{a},'b\n1,2\n", [{"{a}": "1", "'b": "2"}]),
+        ("a\n£1\n£2\né".encode("cp1252"), [{"a": "£1"}, {"a": "£2"}, {"a": "é"}]),
+    ],
+)
+def test_csv_corners(read, content, expected):
+    assert read(CSVSource, content) == expected
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_huge_field_and_a_late_accent(read, encoding):
+    big = "x, y\n" * 300_000
+    assert read(CSVSource, f'a,b\n"{big}",1\nÅsa,2\n'.encode(encoding)) == [
+        {"a": big, "b": "1"},
+        {"a": "Åsa", "b": "2"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b, a\n1,2,3\n", "line 1: the header repeats the name 'a'"),
+        ("a,b\n1,2\n\n1,2,3\n", "line 4: the row has 3 fields, but the header names 2"),
+        ("a,b\n1,2,3\n", "line 2: the row has 3 fields"),
+        ("a,b\nx,y,z\nu,v,w\n", "line 2: the row has 3 fields"),
+        ("a,b,\n1,2,3\n", "line 2: the row has 3 fields"),
+        ("price\n1,5\n2,5\n", "line 2: the row has 2 fields"),
+        ("name\nAl\nEk, Bo\nCy\n", "line 3: the row has 2 fields"),
+        ("full name\nEk, Bo\nLi, Cy\n", "line 1: this could be the header, or a title.*header_line=2"),
+        ("tags\na;b\nc;d\n", "line 1: this could be the header, or a title"),
+        ("Staff list\n\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=3"),
+        ("a,b;c\n1,2;3\n", "line 1: both .* could separate the fields; give delimiter="),
+        ('a,b\n1,2\n3,"open\n4,5\n', "line 3: a quote is never closed"),
+        ('a,b\n"x"y,2\n', "line 2: text follows a closing quote"),
+        (b"a\n\xc3\xa5\n\xe5\n", "line 3: byte 0xe5 is not UTF-8"),
+        (b"a\n\xc3\xa5\n" + b"x\n" * 50_000 + b"\xe5\n", "line 50003: byte 0xe5 is not utf-8"),
+        ("имя,город\nИван,Москва\n".encode("cp1251"), "line 1: the text is not UTF-8, UTF-16 or Windows-1252"),
+        (b"a,b\n1,\x00\n", "line 2: a NUL byte"),
+        (b"PK\x03\x04....", "Excel workbook"),
+    ],
+    ids=lambda value: repr(value[:20]),
+)
+def test_csv_refusals(read, content, message):
+    with pytest.raises(SourceError, match=f"data.*{message}"):
+        read(CSVSource, content)
+
+
+def test_the_cures_work(read):
+    assert read(CSVSource, "tags\na;b\n", header_line=1) == [{"tags": "a;b"}]
+    assert read(CSVSource, "tags\na;b\nc;d\n", header_line=2) == [{"a": "c", "b": "d"}]
+    assert read(CSVSource, "a,b;c\n1,2;3\n", delimiter=";") == [{"a,b": "1,2", "c": "3"}]
+    assert read(CSVSource, "имя\nИван\n".encode("cp1251"), encoding="cp1251") == [{"имя": "Иван"}]
+    assert read(CSVSource, CLEAN.encode("utf-8-sig"), encoding="utf-8") == PEOPLE
+
+
+def test_whatever_the_csv_module_writes_is_read_back(read):
+    pieces = ["", "", "a", "Bo Ek", " ", "1", "2,5", ", ", ";", "\t", "|", '"', "\n", "\r\n", "é"]
+    for seed in range(400):
+        rng = random.Random(seed)
+        header = rng.sample(["id", "first name", "city", "2026", "note"], rng.randint(2, 5))
+        rows = [{name: "".join(rng.choices(pieces, k=2)) for name in header} for _ in range(rng.randint(0, 8))]
+        text = io.StringIO()
+        writer = csv.DictWriter(text, header, delimiter=rng.choice(",;\t"), quoting=rng.choice([0, csv.QUOTE_ALL]))
+        writer.writeheader()
+        writer.writerows(rows)
+        expected = [row for row in rows if any(map(str.strip, row.values()))]
+        assert read(CSVSource, text.getvalue().encode(rng.choice(ENCODINGS))) == expected, text.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("", []),
+        (" [ ]\n", []),
+        ("[1, null, [2]]", [1, None, [2]]),
+        ('{\n"a": [1]\n}', [{"a": [1]}]),
+        ('"text"', ["text"]),
+        ("[1]\n\n[2, 3]\n", [[1], [2, 3]]),
+        ('{"a": 1}\r\n\r\n{"a": "x\u2028"}', [{"a": 1}, {"a": "x\u2028"}]),
+        ('{\n"a": 1\n}\n{\n"a": 2\n}\n', [{"a": 1}, {"a": 2}]),
+        ("1\n100000000000000000000000001\nInfinity\n", [1, 10**26 + 1, float("inf")]),
+    ],
+)
+def test_json_forms(read, content, expected):
+    assert read(JSONSource, content) == expected
+
+
+def test_json_encodings_and_the_choice_of_lines(read):
+    for encoding in ENCODINGS:
+        assert read(JSONSource, json.dumps(PEOPLE, ensure_ascii=False).encode(encoding)) == PEOPLE
+    assert read(JSONSource, "[1, 2]\n", jsonl=True) == read(JSONSource, "[1, 2]\n", "a.jsonl") == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"a": 1}\n{"a": }\n', "line 2: invalid JSON: expecting value"),
+        ('{"a": 1}\n' * 20_000 + '{"a": 2', "line 20001: invalid JSON"),
+        ("[\n" + '{"a": 1},\n' * 20_000 + "]", "line 20002: invalid JSON"),
+        ("[\n1,\n2", "line 3: the array is never closed"),
+        ("[1 2]", "line 1: expected ',' or ']'"),
+        ("[\n1]\n[2]", "line 3: more follows the end"),
+        ("2026-01-02\n", "line 1: invalid JSON"),
+        ("name,age\n", "line 1: invalid JSON"),
+        ("[" * 100_000, "line 1: invalid JSON: maximum recursion"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_json_refusals(read, content, message):
+    with pytest.raises(SourceError, match=f"data, {message}"):
+        read(JSONSource, content)
+
+
+def random_json(rng, depth=0):
+    kind = rng.randrange(4 if depth < 3 else 2)
+    if kind == 2:
+        return [random_json(rng, depth + 1) for _ in range(rng.randrange(4))]
+    if kind == 3:
+        return {key: random_json(rng, depth + 1) for key in ["id", "b"][: rng.randrange(3)]}
+    return rng.choice([None, True, -12345, 1.5e-7, 10**30, "", '}, {"id', '},{"id"', ", ", "]", "é😀\\\n", "\ud800"])
+
+
+def test_json_is_read_the_same_wherever_blocks_are_cut(read, monkeypatch):
+    for seed in range(300):
+        rng = random.Random(seed)
+        monkeypatch.setattr("rp_connect.pipeline._files.text.BLOCK_BYTES", rng.choice([1, 7, 64, 300]))
+        values = [random_json(rng) for _ in range(rng.randint(2, 40))]
+        array = json.dumps(values, indent=rng.choice([None, 2]), separators=rng.choice([None, (",", ":")]))
+        assert read(JSONSource, array) == read(JSONSource, "\n".join(map(json.dumps, values))) == values, seed
+        with pytest.raises(SourceError):
+            read(JSONSource, array[: rng.randrange(1, len(array))])
+
+
+@pytest.mark.parametrize("source", [CSVSource, JSONSource])
+def test_a_missing_file_is_named(source, tmp_path):
+    with pytest.raises(SourceError, match="absent: file not found"):
+        collect(source(tmp_path / "absent"))
+    with pytest.raises(SourceError, match="Is a directory"):
+        collect(source(tmp_path))
+
+
+def test_lines_from_a_pipe_come_as_they_arrive(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    seen = threading.Semaphore(0)
+
+    def write():
+        with pipe.open("w") as file:
+            for number in range(3):
+                print(json.dumps({"n": number}), file=file, flush=True)
+                assert seen.acquire(timeout=30)
+
+    threading.Thread(target=write).start()
+    assert collect(JSONSource(pipe), sinks=[CallbackSink(lambda _: seen.release())]) == [{"n": n} for n in range(3)]
