@@ -6,7 +6,9 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -38,6 +40,17 @@ func Fail(reason string) {
 	if len(state.failures) < 10 && !slices.Contains(state.failures, reason) {
 		state.failures = append(state.failures, reason)
 	}
+}
+
+// TakeFailures returns what Fail has recorded, if anything, to a caller that reports it in place of the exit code.
+func TakeFailures() error {
+	state.Lock()
+	defer state.Unlock()
+	failures := state.failures
+	if state.failures = nil; len(failures) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(failures, "; "))
 }
 
 // Signalled reports whether the process is stopping on SIGINT or SIGTERM.

@@ -14,6 +14,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
+	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 )
 
 const (
@@ -46,7 +47,7 @@ func (s *server) open(id uint32, request string) {
 	}
 	started, err := s.start(&opts)
 	if err != nil {
-		s.fail(id, failedConfig, fmt.Errorf("bad %s config: %w", opts.Kind, err))
+		s.fail(id, failedConfig, fmt.Errorf("bad config: %w", err))
 		return
 	}
 	if opts.ConnectTimeout > 0 {
@@ -149,7 +150,7 @@ func (s *server) closeAll(components []*opened, grace time.Duration) error {
 		closing.Go(func() { errs[i] = errors.Join(component.close(ctx, grace), component.stopResources(ctx)) })
 	}
 	closing.Wait()
-	if err := errors.Join(errs...); err != nil {
+	if err := errors.Join(append(errs, lifecycle.TakeFailures())...); err != nil {
 		return fmt.Errorf("a component did not close cleanly: %w", err)
 	}
 	return nil

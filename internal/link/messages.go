@@ -6,6 +6,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
+	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 	"github.com/rp-connect-python/rp-connect-python/internal/logical"
 )
 
@@ -31,7 +32,7 @@ func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request fr
 			return
 		}
 		if batch == nil {
-			s.finish(id, nil, nil)
+			s.finish(id, nil, lifecycle.TakeFailures()) // A Python source that raises ends like any other.
 			return
 		}
 		s.reply(id, nil, func(w *frame.Writer) {

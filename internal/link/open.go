@@ -17,6 +17,7 @@ type options struct {
 	Kind           string                     `json:"kind"`
 	Config         json.RawMessage            `json:"config"`
 	Resources      map[string]json.RawMessage `json:"resources"`
+	File           string                     `json:"file"` // a config file, in place of Config and Resources
 	AllMetadata    bool                       `json:"all_metadata"`
 	MetadataKeys   []string                   `json:"metadata_keys"`
 	ConnectTimeout float64                    `json:"connect_timeout"`
@@ -58,6 +59,11 @@ func registerHolder() error {
 
 // build lints the config and starts its resources. It returns the holder's config, and what stops them.
 func build(opts *options, logger *slog.Logger) (*service.ParsedConfig, func(context.Context) error, error) {
+	if opts.File != "" {
+		if err := loadPipeline(opts); err != nil {
+			return nil, nil, err
+		}
+	}
 	builder := service.NewResourceBuilder()
 	builder.SetLogger(logger)
 	if err := builder.AddYAML(literal(opts.Resources)); err != nil {

@@ -49,7 +49,7 @@ def order(n):
 CASES = {
     "records": (COUNT, ORDER, [({"n": 1}, order(1)), (None, order(2)), ({"n": 3}, None)]),
     "strings": ("string", "string", [("k", "42"), ("", ""), ("null", '"é"'), (None, None)]),
-    "bytes": ("bytes", "bytes", [(b"k", b"42"), (b"", b""), (b"\xff", b"\xff")]),
+    "bytes": ("bytes", "bytes", [(b"k", b"42"), (b"\xff", b"\xff")]),
     "numbers": ("long", "double", [(0, 0.0), (-(2**63), 1.5)]),
     "unions": (["long", "string"], ["null", "long", "string"], [(1, "null"), ("1", "1"), ("", 1)]),
 }

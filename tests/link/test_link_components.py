@@ -220,3 +220,12 @@ def test_a_missing_file_raises(link, tmp_path):
 def test_logs_reach_python(link, caplog):
     link.processor({"label": "audit", "log": {"level": "WARN", "message": "saw ${! content() }"}}).process(["it"])
     assert ("rp_connect.engine", logging.WARNING, "audit: saw it") in caplog.record_tuples
+
+
+def test_a_python_source_that_raises_is_no_ordinary_end(link):
+    source = link.input({"python": {"script": "def read():\n    yield 1\n    raise OSError('gone')"}})
+    batch = source.read()
+    batch.ack()
+    assert batch.values == [1]
+    with pytest.raises(LinkError, match="input|source"):
+        source.read()

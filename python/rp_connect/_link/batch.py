@@ -1,6 +1,6 @@
 """Messages as they cross the link."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -88,7 +88,7 @@ class InputBatch(Batch):
         self._settle(rejections, len(self) if up_to is None else up_to)
 
 
-def encode(messages: Sequence[Any], columns: Columns | None, typed: bool) -> tuple[list[Any], dict[str, list[Any]]]:
+def encode(messages: Iterable[Any], columns: Columns | None, typed: bool) -> tuple[list[Any], dict[str, list[Any]]]:
     """Return messages and columns of metadata in the form that the engine reads."""
     if isinstance(messages, str | bytes | Mapping):
         raise TypeError(f"expected a list of messages, got a single {type(messages).__name__}")

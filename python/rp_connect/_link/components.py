@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from concurrent.futures import Future
 from functools import partial
@@ -130,11 +130,11 @@ class Processor(_Component):
         super().__init__(child, handle)
         self._typed = typed
 
-    def submit(self, messages: Sequence[Any], *, columns: Columns | None = None) -> Future[Batch]:
+    def submit(self, messages: Iterable[Any], *, columns: Columns | None = None) -> Future[Batch]:
         """Queue `messages` as one batch, without waiting. Batches run in order. Arguments are as for an output."""
         return self._child.call("process", self._handle, *encode(messages, columns, self._typed), convert=Batch)
 
-    def process(self, messages: Sequence[Any], *, columns: Columns | None = None) -> list[Message]:
+    def process(self, messages: Iterable[Any], *, columns: Columns | None = None) -> list[Message]:
         """Return what `messages` become."""
         return self.submit(messages, columns=columns).result().messages
 
@@ -146,7 +146,7 @@ class Output(_Connected):
         super().__init__(child, handle)
         self._typed = typed
 
-    def submit(self, messages: Sequence[Any], *, columns: Columns | None = None) -> Future[None]:
+    def submit(self, messages: Iterable[Any], *, columns: Columns | None = None) -> Future[None]:
         """Queue `messages` as one batch, without waiting. The future ends on delivery, or with a `WriteError`.
 
         Each is a `Message` or a bare value. `columns` adds metadata without `Message`s: a key, and its value for each
@@ -161,7 +161,7 @@ class Output(_Connected):
         """As `submit`, for messages already in the form that `rp_connect._runtime.frames` gives for Go."""
         return self._child.call("write", self._handle, messages)
 
-    def write(self, messages: Sequence[Any], *, columns: Columns | None = None, timeout: float | None = None) -> None:
+    def write(self, messages: Iterable[Any], *, columns: Columns | None = None, timeout: float | None = None) -> None:
         """Submit and wait. After a `TimeoutError` the messages may still be delivered."""
         self.submit(messages, columns=columns).result(timeout)
 

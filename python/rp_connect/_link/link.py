@@ -57,6 +57,10 @@ class Link:
         chain = [config] if isinstance(config, Mapping) else config
         return Processor(self._child, self._open("processors", chain, resources, metadata, None), typed)
 
+    def pipeline(self, path: str | os.PathLike[str]) -> Processor:
+        """Open the `pipeline` of a YAML config file as a chain, with the file's resources."""
+        return Processor(self._child, self._open("processors", None, None, True, None, os.path.abspath(path)), False)
+
     def output(
         self,
         config: Config,
@@ -89,6 +93,7 @@ class Link:
         resources: Config | None,
         metadata: bool | Sequence[str],
         connect_timeout: float | None,
+        file: str = "",
     ) -> int:
         try:
             options = json.dumps(
@@ -96,6 +101,7 @@ class Link:
                     "kind": kind,
                     "config": config,
                     "resources": resources or {},
+                    "file": file,
                     "all_metadata": metadata is True,
                     "metadata_keys": [] if isinstance(metadata, bool) else list(metadata),
                     "connect_timeout": connect_timeout or 0,
