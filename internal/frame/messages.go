@@ -68,6 +68,13 @@ func (w *Writer) item(message *service.Message, needs Needs) {
 			w.EndTuple()
 			return
 		}
+	} else if view := logical.ViewOf(message); view != nil && needs.Value {
+		// A decoder may know that the content is a value itself, and no JSON: an Avro string, say.
+		content, _ := message.AsBytes()
+		if text, typed := view.Typed(logical.Content, content); typed {
+			w.Value(Tuple{text, content})
+			return
+		}
 	}
 	w.content(message)
 }

@@ -80,7 +80,7 @@ func (s *server) start(opts *options) (*opened, error) {
 		defer cancel()
 		return nil, errors.Join(err, stopResources(ctx))
 	}
-	needs := frame.Needs{Value: true, Errors: true, Metadata: opts.AllMetadata, Held: typedText}
+	needs := frame.Needs{Value: true, Errors: true, Metadata: opts.AllMetadata}
 	if len(opts.MetadataKeys) > 0 {
 		needs.Metadata, needs.Keys = true, opts.MetadataKeys
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
-	"github.com/rp-connect-python/rp-connect-python/internal/logical"
 )
 
 // handleInput answers ("read", handle) with (number, batch). It takes ("settle", handle, number, failures, upTo)
@@ -78,19 +77,6 @@ func (s *server) handleWrite(id uint32, out *output, request frame.Tuple) error 
 		}
 		s.reply(id, failedWrite, value(list))
 	})
-	return nil
-}
-
-// typedText gives the item for content that a decoder knows to be a value itself: an Avro string, say.
-func typedText(message *service.Message) any {
-	view := logical.ViewOf(message)
-	if view == nil || message.HasStructured() {
-		return nil
-	}
-	content, _ := message.AsBytes()
-	if text, typed := view.Typed(logical.Content, content); typed {
-		return frame.Tuple{text, content}
-	}
 	return nil
 }
 
