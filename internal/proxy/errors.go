@@ -28,7 +28,7 @@ func toStatus(ctx context.Context, err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return status.Errorf(codes.Internal, "Kafka did not answer within %s: %v", requestTimeout, err)
 	}
-	return status.Error(codes.Internal, err.Error())
+	return status.Errorf(codes.Internal, "the request to Kafka failed: %v", err)
 }
 
 func isUnknownTopic(err error) bool {

@@ -11,7 +11,7 @@ import grpc
 import pytest
 
 from rp_connect.proxy import kafkapixy_pb2 as pb
-from tests.proxy.support import fill, filled_topic, offsets_of, refusal
+from tests.proxy.support import consumer, fill, filled_topic, offsets_of, refusal
 from tests.support import wait_until
 
 PARTITIONS = 4
@@ -104,6 +104,22 @@ def test_two_proxies_share_a_group(broker, start_proxy):
         wait_until(lambda: len(committed(other)) == 2800)
 
     assert sorted(seen_by_one + seen_by_other) == sorted(everything(2800))
+
+
+def test_a_group_is_shared_with_another_kind_of_client(broker, proxy):
+    reader = proxy.reader(filled_topic(broker, 2, partitions=2))
+    reader.take(2, auto_ack=True)
+    other = consumer(broker, reader.topic, reader.group)
+
+    def is_shared():
+        assert (reader.poll(), other.poll(0.1)) == (None, None)
+        return reader.members() == [[0], [1]]
+
+    wait_until(is_shared)
+    fill(broker, reader.topic, 2, partitions=2)
+    [ours], theirs = reader.take(), other.poll(60)
+    other.close()
+    assert {(ours.partition, ours.offset), (theirs.partition(), theirs.offset())} == {(0, 1), (1, 1)}
 
 
 def test_shutdown_takes_the_last_acknowledgement_and_commits_it(broker, start_proxy):
