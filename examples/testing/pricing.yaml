@@ -14,6 +14,6 @@ output:
 tests:
   - name: adds the tax
     input_batch:
-      - json_content: {id: 1, status: paid, items: [{price: 5, quantity: 2}]}
+      - json_content: {id: 1, status: paid, items: [{price: 5.25, quantity: 2}]}
     output_batches:
-      - - json_equals: {id: 1, total: 12}
+      - - json_equals: {id: 1, total: 12.6}

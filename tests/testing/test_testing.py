@@ -86,7 +86,10 @@ def test_a_config_file_without_processors_changes_nothing(write_config):
     [
         (None, r"absent\.yaml"),
         ("pipeline:\n  procesors: []\n", r"\.yaml.*2.*procesors"),
-        ("pipeline:\n  processors:\n    - python:\n        script: |\n          n = 1\n          root = f'${n:.2f}'", "{{"),
+        (
+            "pipeline:\n  processors:\n    - python:\n        script: |\n          n = 1\n          root = f'${n:.2f}'",
+            "{{",
+        ),
     ],
 )
 def test_a_bad_config_file_names_its_cause(write_config, tmp_path, text, cause):

@@ -59,7 +59,9 @@ class EasyProducer:
         """
         if batch is not None and batch < 0:
             raise ValueError(f"batch must be a number of records, got {batch}")
-        timeout = self._message_timeout or flush_timeout
+        timeout = flush_timeout
+        if self._message_timeout and (timeout is None or self._message_timeout < timeout):
+            timeout = self._message_timeout
         takes_keys = self._takes_keys  # Read first: an output that is opened later takes them if this says so.
         delivery = Delivery(self._open(), timeout)
         in_memory, remaining = isinstance(records, Collection), iter(records)
