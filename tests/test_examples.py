@@ -1,0 +1,55 @@
+"""Runs NAME.yaml or NAME.py for each NAME.expected under examples/, with NAME.stdin as its input if there is one.
+
+An example that needs a server has no such file, and is run by the tests of its area.
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+
+
+def each(pattern):
+    return [pytest.param(path, id=str(path.relative_to(EXAMPLES))) for path in sorted(EXAMPLES.rglob(pattern))]
+
+
+@pytest.mark.parametrize("expected", each("*.expected"))
+def test_an_example_prints_what_is_expected(expected, tmp_path):
+    # A copy, as an example may write files.
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    config, program, stdin = (expected.with_suffix(suffix).relative_to(ROOT) for suffix in (".yaml", ".py", ".stdin"))
+    arguments = ["-m", "rp_connect", "run", config] if (ROOT / config).exists() else [program]
+    given = (ROOT / stdin).read_bytes() if (ROOT / stdin).exists() else b""
+
+    result = subprocess.run([sys.executable, *arguments], input=given, stdout=subprocess.PIPE, cwd=tmp_path, check=True)
+
+    assert result.stdout.decode() == expected.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("config", each("*.yaml"))
+def test_an_example_config_passes_lint(config, run_binary):
+    result = run_binary("lint", "--skip-env-var-check", config, cwd=ROOT)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_readme_shows_only_what_the_examples_hold():
+    files = [path.read_text(encoding="utf-8") for path in EXAMPLES.rglob("*") if path.suffix in (".yaml", ".expected")]
+    blocks = re.findall(r"```(?:yaml|json)\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
+    assert blocks
+    assert [block for block in blocks if not any(block in text for text in files)] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    broken = [
+        f"{page.relative_to(ROOT)}: {target}"
+        for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+        for target in re.findall(r"(?<![\w\]])\[[^\]]+\]\(([\w./-]+)[#)]", page.read_text(encoding="utf-8"))
+        if not (page.parent / target).exists()
+    ]
+    assert broken == []
