@@ -138,7 +138,13 @@ def json_lines(output: object) -> Counter[bytes]:
         return int(value) if value.is_integer() else value
 
     decode, encode = msgspec.json.Decoder(float_hook=number).decode, msgspec.json.Encoder(order="sorted").encode
-    return Counter(encode(decode(line)) for line in output.splitlines() if line)
+    lines: Counter[bytes] = Counter()
+    for line in filter(None, output.splitlines()):
+        try:
+            lines[encode(decode(line))] += 1
+        except msgspec.DecodeError:
+            raise BenchmarkError(f"wanted JSON, got {line[:600]!r}") from None  # The engine logs here too.
+    return lines
 
 
 def _matching(ours: Run, theirs: Run) -> tuple[Run, Run]:

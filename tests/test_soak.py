@@ -106,7 +106,7 @@ def test_every_message_is_delivered_and_nothing_grows(start_binary, free_port, t
     assert copies.min() == 1
     assert (copies <= np.repeat(tries, REQUEST_SIZE)).all(), "a message came out more often than it was sent"
     assert max(tries) > 1
-    assert engine.errors().count("Updated main config") >= len(samples) // 2 >= 4
+    assert (engine.output() + engine.errors()).count("Updated main config") >= len(samples) // 2 >= 4
 
     quarter = len(samples) // 4
     for (name, slack), series in zip(

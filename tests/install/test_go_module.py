@@ -17,6 +17,7 @@ pipeline:
 output:
   python: {script: "print(content().decode())"}
 http: {enabled: false}
+logger: {level: WARN}
 """
 
 
