@@ -21,17 +21,20 @@ def write(page: Path, known: list[Row], row: Row, result: Result) -> None:
     """Replace one row of the page's table, keeping the other known rows, and draw the chart again."""
     before, rest = page.read_text(encoding="utf-8").split(START)
     old, after = rest.split(END)
-    table = {cells[0]: cells for cells in (text[2:-2].split(" | ") for text in old.strip().splitlines()[2:])}
+    kept = [text[2:-2].split(" | ") for text in old.splitlines() if text.startswith("|")]
+    table = {cells[0]: cells for cells in kept}
     table[row.name] = [row.name, row.work, row.against, *_figures(row, result)]
     present = [each for each in known if each.name in table]
 
     lines = [COLUMNS, ["---"] * len(COLUMNS), *(table[each.name] for each in present)]
     markdown = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-    page.write_text(f"{before}{START}\n{markdown}\n{END}{after}", encoding="utf-8")
+    chart = page.with_suffix(".svg")
+    picture = f"![The table's ratios, as bars]({chart.name})"
+    page.write_text(f"{before}{START}\n{markdown}\n{picture}\n\n{END}{after}", encoding="utf-8")
 
     ratios = [each for each in present if each.unit == "×" and not each.lower_is_better]
     bars = [(each, float(table[each.name][3].partition("×")[0])) for each in ratios]
-    page.with_suffix(".svg").write_text(_chart(bars), encoding="utf-8")
+    chart.write_text(_chart(bars), encoding="utf-8")
 
 
 def _figures(row: Row, result: Result) -> list[str]:

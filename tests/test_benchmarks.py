@@ -48,7 +48,7 @@ def test_writing_one_row_keeps_the_others_and_the_prose(tmp_path):
 
     lines = page.read_text().splitlines()
     assert (lines[0], lines[-1]) == ("before", "after")
-    assert lines[5:-3] == ["| fast | a | <b> | 1.50× (missed) | 2 | 3 |  |", "| small | c |  | 46 MiB | ≤ 100 |  |  |"]
+    assert lines[5:-5] == ["| fast | a | <b> | 1.50× (missed) | 2 | 3 |  |", "| small | c |  | 46 MiB | ≤ 100 |  |  |"]
     labels = [element.text for element in ElementTree.parse(tmp_path / "page.svg").iter() if element.text]
     assert labels[-2:] == ["fast", "1.50× <b>"]
 

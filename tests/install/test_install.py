@@ -57,7 +57,7 @@ def test_each_installer_takes_each_form(installer, what, source, dist, tmp_path)
     if installer == "pip":
         pip_install(python, target)
     else:
-        run(sys.executable, "-m", "uv", "pip", "install", "--native-tls", "--python", python, target)
+        run(sys.executable, "-m", "uv", "pip", "install", "--python", python, target)
     shutil.rmtree(tmp_path / "a clone", ignore_errors=True)
     check_installed(python)
 
