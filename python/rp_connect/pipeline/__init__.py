@@ -5,6 +5,7 @@ from rp_connect.pipeline._connectors.engine import Input, Output, Processor
 from rp_connect.pipeline._connectors.http import HTTPSink, HTTPSource
 from rp_connect.pipeline._connectors.kafka import KafkaSink, KafkaSource
 from rp_connect.pipeline._connectors.memory import CallbackSink, ConsoleSink, IterableSource, PollingSource
+from rp_connect.pipeline._connectors.rabbit import RabbitSink, RabbitSource
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._dead_letters import DeadLetterQueue
 from rp_connect.pipeline._errors import (
@@ -77,6 +78,8 @@ __all__ = [
     "PipelineError",
     "PollingSource",
     "Processor",
+    "RabbitSink",
+    "RabbitSource",
     "RenameFields",
     "RetryExhaustedError",
     "RetryPolicy",

@@ -50,7 +50,7 @@ class Consumer:
         self._registry = registry
         self._stopping = threading.Event()
         # Each batch, with the number of the connection that it came on. None ends the processing thread.
-        self._backlog: SimpleQueue[tuple[int, InputBatch, list[Message]] | None] = SimpleQueue()
+        self._backlog: SimpleQueue[tuple[int, InputBatch] | None] = SimpleQueue()
         self._connection = 0
         self._link, self._input = self._open()
         self._reader = threading.Thread(target=self._read, name=f"rabbit-read-{self._queue}", daemon=True)
@@ -84,10 +84,9 @@ class Consumer:
         while not self._stopping.is_set():
             try:
                 for batch in self._input:
-                    messages = batch.messages
-                    if messages[0].metadata["amqp_delivery_tag"] == 1:
+                    if 1 in batch.column("amqp_delivery_tag"):  # Each connection counts from 1.
                         self._connection += 1
-                    self._backlog.put((self._connection, batch, messages))
+                    self._backlog.put((self._connection, batch))
                 return
             except LinkError as error:
                 self._restart(error)
@@ -118,10 +117,10 @@ class Consumer:
             with self._opening:
                 self._link.close()
 
-    def _process(self, connection: int, batch: InputBatch, messages: list[Message]) -> None:
+    def _process(self, connection: int, batch: InputBatch) -> None:
         failures: dict[int, str] = {}
         settled_at = time.monotonic()
-        for index, message in enumerate(messages):
+        for index, message in enumerate(batch.messages):
             # What came on an earlier connection is back in the queue, and would be processed twice.
             if self._stopping.is_set() or connection != self._connection:
                 failures[index] = REQUEUE

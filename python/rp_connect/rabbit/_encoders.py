@@ -43,7 +43,7 @@ class AvroEncoder(ABC):
         try:
             for record in records:
                 fastavro.validate(record, schema.parsed)  # The writers would turn 1.5 into 1.
-            return EncodedMessage(self._write(records, schema), number)
+            return EncodedMessage(self.write(records, schema), number)
         except Exception as error:  # fastavro's errors have no common base.
             raise misfit(self._subject, number, error) from error
 
@@ -83,7 +83,8 @@ class AvroEncoder(ABC):
             raise TransientRabbitError(f"the reader's schema is missing: {error}") from error
 
     @abstractmethod
-    def _write(self, records: Sequence[Any], schema: Schema) -> bytes: ...
+    def write(self, records: Sequence[Any], schema: Schema) -> bytes:
+        """Return the body for records that are known to fit."""
 
     @staticmethod
     @abstractmethod
@@ -97,7 +98,7 @@ class AvroEncoderJson(AvroEncoder):
     _form = "Avro JSON"
     _read = staticmethod(_avro_json.read_json)
 
-    def _write(self, records: Sequence[Any], schema: Schema) -> bytes:
+    def write(self, records: Sequence[Any], schema: Schema) -> bytes:
         return _avro_json.write_json(records, schema)
 
 
@@ -111,7 +112,7 @@ class AvroEncoderBinaryMessage(AvroEncoder):
     def encode_single_object(self, record: Any, version: Version | None = None) -> EncodedMessage:
         return self.encode([record], version)
 
-    def _write(self, records: Sequence[Any], schema: Schema) -> bytes:
+    def write(self, records: Sequence[Any], schema: Schema) -> bytes:
         if len(records) != 1:
             raise ValueError(f"a single object holds one record, got {len(records)}")
         return _avro_binary.write_single_object(records[0], schema)
@@ -130,7 +131,7 @@ class AvroEncoderBinaryFile(AvroEncoder):
             raise ValueError(f"expected one of the codecs {', '.join(_avro_binary.CODECS)}, got {compression_codec!r}")
         self._codec = compression_codec
 
-    def _write(self, records: Sequence[Any], schema: Schema) -> bytes:
+    def write(self, records: Sequence[Any], schema: Schema) -> bytes:
         return _avro_binary.write_container(records, schema, self._codec)
 
 

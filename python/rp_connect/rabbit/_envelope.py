@@ -3,10 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rp_connect._message import Message
 from rp_connect.rabbit._avro_binary import CONTAINER, SINGLE_OBJECT
-from rp_connect.rabbit._encoders import AvroEncoder, AvroEncoderBinaryFile, AvroEncoderBinaryMessage, AvroEncoderJson
-from rp_connect.rabbit._errors import InvalidMessageError
+from rp_connect.rabbit._encoders import (
+    AvroEncoder,
+    AvroEncoderBinaryFile,
+    AvroEncoderBinaryMessage,
+    AvroEncoderJson,
+    misfit,
+)
+from rp_connect.rabbit._errors import InvalidMessageError, InvalidRecordError, UnknownSchemaError
+from rp_connect.rabbit._plain_json import to_record
 from rp_connect.rabbit._registry import SchemaRegistry, Version, is_version_number
+from rp_connect.rabbit._schema import Schema, fetch
 
 ENCODER_TYPES = ("json", "default", "binary")
 HEADERS = ("subject", "version", "encoder_type")
@@ -92,14 +101,45 @@ def _unknown_encoder_type(encoder_type: str) -> str:
     return f"expected the encoder_type json, default or binary, got {encoder_type!r:.80}"
 
 
-def encoder_for(registry: SchemaRegistry, subject: str, encoder_type: str, codec: str | None) -> AvroEncoder:
-    """Return the encoder that writes a form: a `codec` asks for a container."""
-    if encoder_type not in ENCODER_TYPES:
-        raise ValueError(_unknown_encoder_type(encoder_type))
-    if codec is None:
-        return (AvroEncoderBinaryMessage if encoder_type == "binary" else AvroEncoderJson)(registry, subject)
-    if encoder_type != "binary":
-        raise ValueError(f"a codec needs the encoder_type binary, got {encoder_type!r}")
-    container = AvroEncoderBinaryFile(registry, subject)
-    container.set_compression_codec(codec)
-    return container
+class EnvelopeWriter:
+    """Puts the values of a pipeline in the envelope. A `codec` makes a `binary` body a container."""
+
+    def __init__(
+        self, registry: SchemaRegistry, subject: str, version: Version, encoder_type: str, codec: str | None
+    ) -> None:
+        if encoder_type not in ENCODER_TYPES:
+            raise ValueError(_unknown_encoder_type(encoder_type))
+        self._encoder: AvroEncoder
+        if codec is None:
+            self._encoder = (AvroEncoderBinaryMessage if encoder_type == "binary" else AvroEncoderJson)(
+                registry, subject
+            )
+        elif encoder_type == "binary":
+            self._encoder = AvroEncoderBinaryFile(registry, subject)
+            self._encoder.set_compression_codec(codec)
+        else:
+            raise ValueError(f"a codec needs the encoder_type binary, got {encoder_type!r}")
+        self._registry, self._subject, self._version, self._encoder_type = registry, subject, version, encoder_type
+
+    def write(self, value: Any) -> tuple[bytes, dict[str, str]]:
+        """Return a body and its headers. Raise `TransientRabbitError`, or else `InvalidRecordError`.
+
+        The value of a `Message` is its content if the schema is a bare string or bytes.
+        """
+        try:
+            schema, version = fetch(self._registry, self._subject, self._version)
+        except UnknownSchemaError as error:
+            raise InvalidRecordError(str(error)) from None
+        try:
+            record = to_record(_value_of(value, schema) if isinstance(value, Message) else value, schema)
+            body = self._encoder.write([record], schema)
+        except Exception as error:  # fastavro's errors have no common base.
+            raise misfit(self._subject, version, error) from None
+        return body, headers_for(self._subject, version, self._encoder_type)
+
+
+def _value_of(message: Message, schema: Schema) -> Any:
+    kind, _ = schema.resolve(schema.parsed)
+    if kind not in ("string", "bytes") or schema.has_logical_types:
+        return message.value
+    return message.content.decode() if kind == "string" else message.content

@@ -6,13 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rp_connect._message import Message
-from rp_connect._runtime.values import encode_json, plain
-from rp_connect.rabbit._encoders import misfit
-from rp_connect.rabbit._envelope import RabbitMessage, encoder_for, headers_for
-from rp_connect.rabbit._errors import InvalidRecordError, TransientRabbitError, UnknownSchemaError
-from rp_connect.rabbit._plain_json import record_reader
+from rp_connect._runtime.values import encode_json
+from rp_connect.rabbit._envelope import EnvelopeWriter, RabbitMessage
+from rp_connect.rabbit._errors import TransientRabbitError
 from rp_connect.rabbit._registry import LATEST, SchemaRegistry, Version
-from rp_connect.rabbit._schema import fetch
 
 logger = logging.getLogger("rp_connect.rabbit")
 
@@ -54,37 +51,10 @@ class Encode:
         codec: str | None = None,
         **options: Any,
     ) -> None:
-        self._registry = _registry(registry, options)
-        self._subject = subject
-        self._version = version
-        self._encoder_type = encoder_type
-        self._encoder = encoder_for(self._registry, subject, encoder_type, codec)
+        self._writer = EnvelopeWriter(_registry(registry, options), subject, version, encoder_type, codec)
 
     def __call__(self, message: Message) -> Message:
-        try:
-            schema, version = _patiently(lambda: fetch(self._registry, self._subject, self._version))
-        except UnknownSchemaError as error:
-            raise InvalidRecordError(str(error)) from None
-        try:
-            match schema.parsed:
-                case "string" | {"type": "string"}:
-                    record: Any = message.content.decode()
-                case "bytes" | {"type": "bytes"} if not schema.has_logical_types:
-                    record = message.content
-                case _:
-                    record = _from_json(record_reader(schema), message)
-        except (ValueError, OverflowError, RecursionError) as error:
-            raise misfit(self._subject, version, error) from None
-        body, _ = self._encoder.encode([record], version)
-        return Message(body, headers_for(self._subject, version, self._encoder_type))
-
-
-def _from_json(read: Callable[[Any], Any], message: Message) -> Any:
-    try:
-        return read(message.value)
-    except ValueError:
-        # A structured message may hold the engine's own bytes and timestamps, where its JSON has text.
-        return read(plain(message.value))
+        return Message(*_patiently(lambda: self._writer.write(message)))
 
 
 def _registry(url: str, options: dict[str, Any]) -> SchemaRegistry:

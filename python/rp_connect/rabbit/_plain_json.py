@@ -1,4 +1,4 @@
-"""Records from plain JSON, as pipelines hold them: unions are bare, bytes are base64, and times are ISO 8601."""
+"""Records as pipelines hold them: unions are bare, and bytes and times may be base64 and ISO 8601, as in JSON."""
 
 import base64
 from datetime import date, datetime, time
@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
+from rp_connect._runtime.values import plain
 from rp_connect.rabbit._avro_json import Defaults
 from rp_connect.rabbit._readers import Compiler, Mismatch, Reader, first_match
 from rp_connect.rabbit._schema import Node, Schema
@@ -19,22 +20,35 @@ def _instant(text: str) -> datetime:
     return value
 
 
-# For each logical type: what its text must be, and how to read that.
-_LOGICAL_TYPES: dict[str, tuple[str, Reader]] = {
-    "date": ("an ISO 8601 date", date.fromisoformat),
-    "decimal": ("a decimal number", Decimal),
-    "uuid": ("a UUID", UUID),
-    **dict.fromkeys(("time-millis", "time-micros"), ("an ISO 8601 time", time.fromisoformat)),
-    **dict.fromkeys(("timestamp-millis", "timestamp-micros"), ("an ISO 8601 time with its offset", _instant)),
+# For each logical type: what its text must be, its Python type, and how to read the text.
+_LOGICAL_TYPES: dict[str, tuple[str, type, Reader]] = {
+    "date": ("an ISO 8601 date", date, date.fromisoformat),
+    "decimal": ("a decimal number", Decimal, Decimal),
+    "uuid": ("a UUID", UUID, UUID),
+    **dict.fromkeys(("time-millis", "time-micros"), ("an ISO 8601 time", time, time.fromisoformat)),
+    **dict.fromkeys(("timestamp-millis", "timestamp-micros"), ("an ISO 8601 time with its offset", datetime, _instant)),
     **dict.fromkeys(
-        ("local-timestamp-millis", "local-timestamp-micros"), ("an ISO 8601 date and time", datetime.fromisoformat)
+        ("local-timestamp-millis", "local-timestamp-micros"),
+        ("an ISO 8601 date and time", datetime, datetime.fromisoformat),
     ),
 }
 
 
+_KEPT = ("builtins.bytes", "datetime.datetime", "datetime.date", "datetime.time", "decimal.Decimal", "uuid.UUID")
+
+
+def to_record(value: Any, schema: Schema) -> Any:
+    """Return a value as fastavro must be given it, or raise an error that names the field."""
+    try:
+        return _compile(schema)(value)
+    except Mismatch:
+        pass
+    # It may hold what is not yet plain: a dataclass, a tuple, one of numpy's numbers.
+    return _compile(schema)(plain(value, lambda kind, item: item if kind in _KEPT else None, "the record"))
+
+
 @lru_cache(maxsize=1024)
-def record_reader(schema: Schema) -> Reader:
-    """Return the function that turns parsed JSON into a record of the schema, or raises `ValueError`."""
+def _compile(schema: Schema) -> Reader:
     return _PlainJson(schema).compile(schema.parsed)
 
 
@@ -57,14 +71,16 @@ class _PlainJson(Compiler):
         read = first_match(readers, tag=True)
         resolved = map(self.schema.resolve, branches)
         records = {d["name"]: {field["name"] for field in d["fields"]} for kind, d in resolved if kind == "record"}
-        if not records or len(records) + sum(label == "map" for label, _ in readers) < 2:
+        objects = [label for label, _ in readers if label in records or label == "map"]
+        if len(objects) < 2:
             return read
 
         def read_closest(value: Any) -> Any:
-            """Try first the branches that would drop the fewest of an object's keys."""
+            """Try only the branches that would drop the fewest of an object's keys."""
             if type(value) is not dict:
                 return read(value)
-            closest = sorted(readers, key=lambda reader: len(value.keys() - records.get(reader[0], value)))
+            dropped = {name: len(value.keys() - records.get(name, value)) for name in objects}
+            closest = [reader for reader in readers if dropped.get(reader[0]) == min(dropped.values())]
             return first_match(closest, tag=True)(value)
 
         return read_closest
@@ -74,8 +90,8 @@ class _PlainJson(Compiler):
         kind, definition = self.schema.resolve(node)
         if kind == "union" or definition.get("logicalType") not in _LOGICAL_TYPES:
             return read_raw
-        wanted, parse = _LOGICAL_TYPES[definition["logicalType"]]
-        texts = (str, int, float) if parse is Decimal else (str,)
+        wanted, own_type, parse = _LOGICAL_TYPES[definition["logicalType"]]
+        texts = (str, own_type, int, float) if own_type is Decimal else (str, own_type)
 
         def read(value: Any) -> Any:
             try:

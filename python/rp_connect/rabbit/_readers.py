@@ -90,10 +90,10 @@ class Compiler(ABC):
     def _bytes(self, size: int | None) -> Reader:
         def read(value: Any) -> bytes:
             try:
-                data = self.text_to_bytes(value) if type(value) is str else None
+                data = self.text_to_bytes(value) if type(value) is str else value
             except ValueError:
                 data = None
-            if data is None or size not in (None, len(data)):
+            if type(data) is not bytes or size not in (None, len(data)):
                 raise Mismatch("a string of bytes" if size is None else f"a string of {size} bytes", repr(value))
             return data
 

@@ -15,7 +15,6 @@ from rp_connect.rabbit._publisher import BasicPublisher
 from rp_connect.rabbit._registry import SchemaRegistry, Version
 from rp_connect.rabbit._server import RabbitServerDetails, connection_fields
 
-PREFETCH_COUNT = 250
 _STARTUP_SECONDS = 5.0
 
 
@@ -124,10 +123,9 @@ class RabbitStack:
         self._publishers.append(publisher)
         classes = dict.fromkeys(config.processor for config in subjects.values())
         processors = {cls: self._instantiate(cls, publisher) for cls in classes}
-        fields = connection_fields(queue.consumer_details) | {
-            "queue": queue.consumed_queue,
-            "prefetch_count": getattr(self._settings, "RABBITMQ_PREFETCH_COUNT", PREFETCH_COUNT),
-        }
+        fields = connection_fields(queue.consumer_details) | {"queue": queue.consumed_queue}
+        if hasattr(self._settings, "RABBITMQ_PREFETCH_COUNT"):
+            fields["prefetch_count"] = int(self._settings.RABBITMQ_PREFETCH_COUNT)
         return fields, {
             subject: Handler(processors[config.processor].process, config.reader_schema_version)
             for subject, config in subjects.items()

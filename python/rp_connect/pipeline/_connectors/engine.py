@@ -116,8 +116,11 @@ class Input(_EnginePart["_link.Input"], BaseSource):
         self._unacknowledged: deque[Callable[[], None]] = deque()
         self._acknowledged = 0
 
-    def to_records(self, batch: "_link.InputBatch") -> Records:
-        """Return a record for each message, or a `Failure` for one that goes to the error strategy."""
+    async def to_records(self, batch: "_link.InputBatch", feed: Feed) -> Records | None:
+        """Return a record for each message, or a `Failure` for one that goes to the error strategy.
+
+        An override that waits returns `None` if the feed stops meanwhile, which leaves the batch unacknowledged.
+        """
         return records_of(batch, self.messages, ValueError)
 
     async def open_part(self, run: Run) -> None:
@@ -139,9 +142,9 @@ class Input(_EnginePart["_link.Input"], BaseSource):
                     batch = await feed.unless_stopped(component.read_async())
             except EndOfInput:
                 return
-            if batch is None:
+            if batch is None or (records := await self.to_records(batch, feed)) is None:
                 return
-            records = await self._without_failures(self.to_records(batch))
+            records = await self._without_failures(records)
             if self.acknowledges:
                 self._unacknowledged.append(batch.ack)
             else:
