@@ -31,7 +31,7 @@ func (s *spinner) observe(wait time.Duration) {
 }
 
 // until reports whether ready came true before it was time to sleep.
-func (s *spinner) until(ready func() bool) bool {
+func (s *spinner) until(ready func() bool, meanwhile func()) bool {
 	if !hasSpareCPU || s.shortWaits.Load() < 2 {
 		return false
 	}
@@ -39,6 +39,7 @@ func (s *spinner) until(ready func() bool) bool {
 		if ready() {
 			return true
 		}
+		meanwhile()
 	}
 	return false
 }

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +33,7 @@ func (t *thread) serve(python *cpython.Thread) {
 	var arrivals spinner
 	for {
 		idle := clock()
-		arrivals.until(func() bool { return len(t.calls) > 0 })
+		arrivals.until(func() bool { return len(t.calls) > 0 }, func() {})
 		select {
 		case call := <-t.calls:
 			arrivals.observe(call.sent - idle)
@@ -58,7 +59,7 @@ func (t *thread) call(ctx context.Context, request []byte) ([]byte, error) {
 			return nil, ctx.Err()
 		}
 	}
-	if !t.replies.until(call.answered.Load) {
+	if !t.replies.until(call.answered.Load, runtime.Gosched) {
 		select {
 		case <-call.done:
 		case <-ctx.Done():
