@@ -2,6 +2,7 @@ package component
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
@@ -49,7 +50,7 @@ func lint(kind Kind, fields map[string]any) []any {
 }
 
 func lintCode(settings *Settings) error {
-	if settings.Script == nil && settings.Init+settings.Close == "" {
+	if settings.Script == nil && settings.Init+settings.Close == "" && !strings.Contains(settings.Function, ".py:") {
 		return nil
 	}
 	python, err := cpython.Find(settings.Exe)

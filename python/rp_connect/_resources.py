@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import math
+import re
 import sys
 import time
 from datetime import timedelta
@@ -9,6 +12,8 @@ from typing import Any
 
 from rp_connect._runtime import host
 from rp_connect._runtime.values import decode_json, encode_json
+
+_MAX_TTL = 100 * 365 * 86400
 
 
 class Cache:
@@ -43,13 +48,24 @@ class Cache:
 
 
 def _key_bytes(key: object) -> bytes:
+    if key is None:  # Every message that lacks its id would share one entry.
+        raise TypeError("a cache key cannot be None")
     return key if type(key) is bytes else str(key).encode()
 
 
 def _seconds(ttl: float | timedelta | None) -> float | None:
     if ttl is None:
         return None
-    return ttl.total_seconds() if isinstance(ttl, timedelta) else float(ttl)
+    seconds = ttl.total_seconds() if isinstance(ttl, timedelta) else _number(ttl, "ttl, in seconds,")
+    if not seconds > 0:
+        raise ValueError(f"ttl must be above zero, or None for the cache's default: got {ttl!r}")
+    return float(min(seconds, _MAX_TTL))
+
+
+def _number(value: Any, what: str) -> float:
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{what} must be a number: got {value!r}")
+    return float(value)
 
 
 def cache(label: str) -> Cache:
@@ -57,10 +73,20 @@ def cache(label: str) -> Cache:
     return Cache(label)
 
 
+@functools.lru_cache(maxsize=1024)
+def _check_names(name: str, *labels: str) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w.:-]*", name, re.ASCII):
+        raise ValueError(f"a metric's name must be like orders_seen, in ASCII letters, digits and _.:-: got {name!r}")
+    for label in labels:
+        if not re.fullmatch(r"[A-Za-z_][\w.-]*", label, re.ASCII):
+            raise ValueError(f"a label's name must be like region, in ASCII letters, digits and _.-: got {label!r}")
+
+
 class _Metric:
     __slots__ = ("_series",)
 
     def __init__(self, kind: str, name: str, labels: dict[str, object]) -> None:
+        _check_names(name, *labels)
         self._series = (kind, str(name), *[str(part) for label in sorted(labels.items()) for part in label])
 
 
@@ -70,9 +96,10 @@ class Counter(_Metric):
     __slots__ = ()
 
     def inc(self, amount: float = 1) -> None:
-        if not amount >= 0:
-            raise ValueError(f"a counter can only grow: got {amount!r}")
-        host.current().measure(self._series, float(amount))
+        step = _number(amount, "a counter's step")
+        if not 0 <= step < math.inf:
+            raise ValueError(f"a counter can only grow, by a finite step: got {amount!r}")
+        host.current().measure(self._series, step)
 
 
 class Gauge(_Metric):
@@ -81,7 +108,7 @@ class Gauge(_Metric):
     __slots__ = ()
 
     def set(self, value: float) -> None:
-        host.current().measure(self._series, float(value))
+        host.current().measure(self._series, _number(value, "a gauge's value"))
 
 
 class Timer(_Metric):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 
 class Root:
@@ -88,9 +88,20 @@ class _Unattached(Root):
 
     __setattr__ = __setitem__
 
-    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
-        name = self._rp_home[1]
-        raise TypeError(f"{name!r} is a missing key of a Root, not a method: assign a list or a dict there first")
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """``root.items`` is a key, and yet ``root.items()`` can only mean a dict's method."""
+        parent, name = self._rp_home
+        if name in ("get", "keys", "values", "items"):
+            return getattr(parent.__dict__, name)(*args, **kwargs)
+        if name not in ("update", "setdefault", "pop"):
+            raise TypeError(f"{name!r} is a missing key of a Root, not a method: assign a list or a dict there first")
+        changed = dict(parent.__dict__)
+        result = getattr(changed, name)(*args, **kwargs)
+        for key in parent.__dict__.keys() - changed.keys():
+            del parent[key]
+        for key, value in changed.items():
+            parent[key] = value
+        return result
 
 
 _Unattached.__name__ = "Root"  # As errors should call it.

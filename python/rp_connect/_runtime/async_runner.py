@@ -1,4 +1,4 @@
-"""Runs async code. Frames arrive on a socket while others are in flight, and the event loop never stops between them."""
+"""Runs async code. Frames arrive on a socket while others are in flight, and the event loop never stops for them."""
 
 from __future__ import annotations
 

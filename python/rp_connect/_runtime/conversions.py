@@ -42,6 +42,14 @@ def _numpy(value: Any) -> Any:
     return value.tolist()
 
 
+def _records(frame: Any) -> Any:
+    # After a groupby the keys are in the index. An index with no name only numbers the rows.
+    keys = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if not frame.columns.is_unique:
+        raise ValueError(f"a DataFrame's rows need columns of different names, and it has {list(frame.columns)}")
+    return (frame.reset_index(keys) if keys else frame).to_dict("records")
+
+
 def _struct(value: Any) -> Any:
     import datetime
     import decimal
@@ -92,7 +100,7 @@ _BY_NAME: dict[str, Converter] = {
     "pandas.NaTType": _missing,
     "pandas.Period": str,
     "pandas.Interval": str,
-    "pandas.DataFrame": lambda value: value.to_dict("records"),
+    "pandas.DataFrame": _records,
     "pandas.Series": lambda value: value.tolist(),
     "pandas.Index": lambda value: value.tolist(),
     "pandas.ExtensionArray": lambda value: value.tolist(),

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import linecache
 import os
 import sys
 import threading
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from rp_connect._runtime.errors import StartError
@@ -34,8 +35,25 @@ def load(reference: str, folders: list[str]) -> Any:
     return found
 
 
+def check_syntax(reference: str, folders: list[str]) -> None:
+    """Compile the file of ``path/file.py:name``, if it is here. The config may be meant for another machine."""
+    home = reference.rpartition(":")[0]
+    if home.endswith(".py") and (path := next(filter(os.path.isfile, _places(home, folders)), None)):
+        _compile_file(path)
+
+
+def _places(relative: str, folders: list[str]) -> list[str]:
+    return list(dict.fromkeys(os.path.abspath(os.path.join(folder, relative)) for folder in folders))
+
+
+def _compile_file(path: str) -> CodeType:
+    linecache.checkcache(path)  # So that errors quote the file as it is now.
+    with open(path, "rb") as source:  # Cached bytecode could miss an edit made within the same second.
+        return compile(source.read(), path, "exec", dont_inherit=True)
+
+
 def _load_file(relative: str, folders: list[str]) -> ModuleType:
-    tried = list(dict.fromkeys(os.path.abspath(os.path.join(folder, relative)) for folder in folders))
+    tried = _places(relative, folders)
     path = next(filter(os.path.isfile, tried), None)
     if path is None:
         raise StartError(f"function: there is no file {' or '.join(tried)}")
@@ -60,8 +78,7 @@ def _run_file(path: str, *, again: bool) -> ModuleType:
     assert spec is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     try:
-        with open(path, "rb") as source:  # Cached bytecode could miss an edit made within the same second.
-            exec(compile(source.read(), path, "exec", dont_inherit=True), vars(module))
+        exec(_compile_file(path), vars(module))
     except BaseException:
         del sys.modules[name]
         raise

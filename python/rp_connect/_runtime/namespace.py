@@ -28,13 +28,17 @@ class Namespace:
         self._worker_id = worker_id
         self._spec = spec
         self._module = ModuleType(f"{MODULE_PREFIX}{worker_id}__")
-        self.provided = {"args": spec.args, "log": log, "Message": Message, "Root": Root}
-        self.provided |= {"cache": cache, "metrics": metrics}
+        self._provided = {"args": spec.args, "log": log, "Message": Message, "Root": Root}
+        self._provided |= {"cache": cache, "metrics": metrics}
         self.names = vars(self._module)
-        self.names.update(self.provided)
+        self.names.update(self._provided)
         sys.modules[self._module.__name__] = self._module  # Where dataclasses and pydantic look up annotations.
         self.trees = {field: self._parse(field) for field in ("init", "script", "close")}
         substitution.check(self.trees, spec.unset_variables)
+
+    def bound_names(self) -> set[str]:
+        """Return the names that the code has bound so far."""
+        return {name for name, value in self.names.items() if self._provided.get(name, self) is not value}
 
     def filename(self, field: str) -> str:
         return f"<{field} {self._worker_id}>"

@@ -7,6 +7,7 @@ cannot tell, since it never looks anywhere else. A document of another shape fai
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from typing import Any, TypedDict
 
 from rp_connect._runtime import values
@@ -18,9 +19,12 @@ ALL: Shape = None
 NOTHING: Shape = ()
 
 
-def decoder_for(uses: Uses, variable: str) -> values.Decoder:
-    """Return a fast decoder that gives all that the code reads through ``variable``."""
-    shape = ALL if uses.reflects or not values.HAS_MSGSPEC else _of_variable(uses, variable, ())
+def decoder_for(uses: Uses, variable: str, escaping: Iterable[str] = ()) -> values.Decoder:
+    """Return a fast decoder that gives all that the code reads through ``variable``.
+
+    ``escaping`` are variables that are read from outside the code.
+    """
+    shape = ALL if uses.reflects or not values.HAS_MSGSPEC else _of_variable(uses, variable, tuple(escaping))
     if not isinstance(shape, dict):
         return values.fast_decode
     import msgspec
@@ -32,7 +36,7 @@ def decoder_for(uses: Uses, variable: str) -> values.Decoder:
 
 
 def _of_variable(uses: Uses, name: str, visiting: tuple[str, ...]) -> Shape:
-    # A name bound by `init` can be read by code that we have not seen.
+    # A name that is bound by `init`, or is among `visiting` from the start, can be read by code that we have not seen.
     if name in visiting or name in uses.lasting:
         return ALL
     shape = NOTHING

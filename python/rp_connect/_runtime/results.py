@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from types import GeneratorType
+from collections.abc import Iterator, KeysView, Mapping, ValuesView
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-from rp_connect._message import Message, pristine_item
+from rp_connect._message import Message, from_batch, pristine_item
 from rp_connect._runtime import serializers
 from rp_connect._runtime.conversions import classify, convert
-from rp_connect._runtime.frames import typed, typed_metadata
+from rp_connect._runtime.frames import Item, typed, typed_metadata
 from rp_connect._runtime.handler import KEEP, UNTOUCHED, Outcome
 from rp_connect._runtime.spec import Spec
 
 TABLES = frozenset({"pandas.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"})
 _COLUMNS = frozenset({"numpy.ndarray", "pandas.Series", "pyarrow.Array", "pyarrow.ChunkedArray"})
+_SERIES = (list, tuple, set, frozenset, range, Iterator, KeysView, ValuesView)
 _ABSENT = object()
 
 
@@ -31,6 +32,30 @@ def metadata_changes(before: dict[str, Any], after: Any) -> dict[str, Any]:
         if key not in after:
             changes[key] = None
     return typed_metadata(changes) if changes else changes
+
+
+class Arrivals:
+    """The Messages of a batch, and what each came with."""
+
+    def __init__(self, items: list[Item], metadata: Any, errors: Any) -> None:
+        self._items, self._metadata, self._errors = items, metadata, errors
+        self.messages = from_batch(items, [each.copy() for each in metadata], errors) if items else []
+        self._indexes = {id(message): index for index, message in enumerate(self.messages)}
+
+    def of(self, message: Message) -> tuple[Item, dict[str, Any], str | None]:
+        """Return the item, the metadata and the error that one of the Messages came with."""
+        index = self._indexes[id(message)]
+        return self._items[index], self._metadata[index], self._errors[index] if self._errors else None
+
+    def with_removals(self, row: Any, outcome: Outcome) -> Outcome:
+        """Add to a row's outcome the keys that were deleted from it. It would get them back if the batch agrees."""
+        if outcome is None or id(row) not in self._indexes:
+            return outcome
+        removed = dict.fromkeys(self.of(row)[1].keys() - row.metadata.keys())
+        if not removed:
+            return outcome
+        content, changes, *error = outcome if type(outcome) is tuple and len(outcome) > 1 else (outcome, {})
+        return content, removed | changes, *error
 
 
 class Results:
@@ -57,10 +82,12 @@ class Results:
             content = self.serialize(result)
         return (content, changes) if changes and content is not None else content
 
-    def outcome_of_same(self, message: Message, metadata: dict[str, Any], item: Any) -> Outcome:
-        """Return the outcome for a Message that came in with this metadata and item, and was handed back."""
+    def outcome_of_same(self, message: Message, item: Item, metadata: dict[str, Any], error: str | None) -> Outcome:
+        """Return the outcome for a Message that came in with this item, metadata and error, and was handed back."""
         content = KEEP if pristine_item(message) is item else self._content_of(message)
         changes = metadata_changes(metadata, message.metadata)
+        if message.error and message.error != error and content is not None:
+            return content, changes, str(message.error)
         return (content, changes) if changes and content is not None else content
 
     def _content_of(self, message: Message) -> Any:
@@ -72,13 +99,15 @@ class Results:
             return None
         return (typed(value),) if item is not None and self.serialize is serializers.as_json else self.serialize(value)
 
-    def rows(self, result: Any, changes: dict[str, Any] | None = None) -> list[Outcome]:
+    def rows(self, result: Any, changes: dict[str, Any] | None, arrivals: Arrivals) -> list[Outcome]:
         """Return the new messages for the result of a whole batch."""
         kind = classify(type(result))[0]
         if kind in TABLES or kind in _COLUMNS:
             result = convert(result)
-        elif not isinstance(result, list | tuple | Iterator):
+        elif not isinstance(result, _SERIES):
             result = [result]
+        if arrivals.messages:
+            return list(flattened([arrivals.with_removals(row, self.outcome(row, changes)) for row in result]))
         return list(flattened([self.outcome(row, changes) for row in result]))
 
 
@@ -89,12 +118,14 @@ class NoResults(Results):
         if type(result) is GeneratorType:
             for _ in result:
                 pass
+        elif type(result) is CoroutineType or type(result) is AsyncGeneratorType:
+            raise TypeError(f"the code gave back {result.__qualname__}() without running it: `await` it")
         return None
 
-    def outcome_of_same(self, message: Message, metadata: dict[str, Any], item: Any) -> Outcome:
+    def outcome_of_same(self, message: Message, item: Item, metadata: dict[str, Any], error: str | None) -> Outcome:
         return None
 
-    def rows(self, result: Any, changes: dict[str, Any] | None = None) -> list[Outcome]:
+    def rows(self, result: Any, changes: dict[str, Any] | None, arrivals: Arrivals) -> list[Outcome]:
         self.outcome(result)
         return []
 

@@ -60,7 +60,7 @@ def only_written(uses: Uses) -> bool:
         node: ast.AST = name
         while isinstance(parent := uses.parents[node], ast.Attribute | ast.Subscript) and parent.value is node:
             node = parent
-        if not isinstance(node.ctx, ast.Store) or isinstance(parent, ast.AugAssign):  # type: ignore[attr-defined]
+        if not uses.is_only_stored(node):
             return False
     return not uses.reflects
 

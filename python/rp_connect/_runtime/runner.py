@@ -13,7 +13,6 @@ from rp_connect._runtime.results import NoResults, Results
 from rp_connect._runtime.script import Script
 from rp_connect._runtime.script_handler import ScriptHandler
 from rp_connect._runtime.spec import Spec
-from rp_connect._runtime.syntax import Uses
 from rp_connect._runtime.worker import Worker
 
 NO_METADATA: dict[str, Any] = {}
@@ -32,9 +31,9 @@ class Runner(Worker):
     def load(self) -> bool:
         super().load()
         if self._script:
-            self.is_async = self._script.is_async
+            self.is_async = self._script.plan.is_async
         else:
-            from rp_connect._runtime.function_handler import is_async
+            from rp_connect._runtime.inspection import is_async
 
             self._target = loading.load(self.spec.function, self.spec.folders)
             self.is_async = is_async(self._target)
@@ -58,15 +57,13 @@ class Runner(Worker):
             from rp_connect._runtime.function_handler import FunctionHandler
 
             return FunctionHandler(self._target, self.spec, self._results)
-        lasting = {name for name, value in namespace.names.items() if namespace.provided.get(name, self) is not value}
-        namespace.run(script.imports)
-        script.plan(lasting | Uses(namespace.trees["init"].body).declared)
-        if self.spec.kind == "processor" and script.changes_this_in_vain():
+        script.run_imports()
+        if self.spec.kind == "processor" and script.plan.changes_this_in_vain():
             self.host.log(
                 "warn",
                 "the script changes `this` but never names `root`, so messages pass unchanged: add `root = this`",
             )
-        return ScriptHandler(script, namespace, self._results, batch=self.spec.batch)
+        return ScriptHandler(script, namespace, self._results)
 
     def run(self, items: list[Item], metadata: Any, errors: Any) -> Any:
         """Return an outcome for each message, or under `batch` perhaps ``(rows,)``."""

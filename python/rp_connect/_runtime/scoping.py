@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Set
 from typing import Any
 
-from rp_connect._runtime.syntax import SCOPES, expression, statements
+from rp_connect._runtime.syntax import SCOPES, Uses, expression, statements
+
+HELPERS = {"_rp_exec": exec, "_rp_globals": globals, "_rp_locals": locals}
 
 
 class AsModule(ast.NodeTransformer):
     """Rewrites what is valid in a module but means something else, or nothing, in a function.
 
-    ``lasting`` are the true globals. Any other name that a module would have is a variable of the function.
+    The lasting names are the true globals. Any other name that a module would have is a variable of the function.
     """
 
-    def __init__(self, lasting: set[str]) -> None:
-        self._lasting = lasting
+    def __init__(self, uses: Uses) -> None:
+        self._uses = uses
+        self._lasting = uses.lasting
         self._depth = 0
+        self._wants_all_names = False
+
+    def declarations(self, variables: Set[str]) -> list[ast.stmt]:
+        """Return what must come before the rewritten code, whose own variables are among these."""
+        lines = [f"global {name}" for name in self._lasting & self._uses.bound]
+        if self._wants_all_names:
+            # A function's locals include each outer variable that it names.
+            named = ", ".join(variables)
+            lines.append(f"def _rp_all_names():\n if False: {named}\n return _rp_globals() | _rp_locals()")
+        return statements("\n".join(lines))
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         is_scope = isinstance(node, SCOPES)
@@ -32,7 +46,36 @@ class AsModule(ast.NodeTransformer):
     def visit_ImportFrom(self, node: ast.ImportFrom) -> Any:
         if self._depth or node.names[0].name != "*":
             return node
-        return statements(f"_rp_import_all({ast.unparse(node)!r})", node)
+        return statements(f"_rp_exec({ast.unparse(node)!r}, _rp_globals())", node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        """Let ``eval(text)`` and ``globals().get(name)`` see the script's variables, from any scope."""
+        self.generic_visit(node)
+        match node:
+            case ast.Call(func=ast.Name(id="eval"), args=[_], keywords=[]) if self._is_builtin("eval"):
+                node.args += [self._all_names(node), expression("_rp_locals()", node)]
+            case ast.Call(func=ast.Attribute(attr="get") as method) if self._is_globals(method.value):
+                method.value = self._all_names(node)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load) and self._is_globals(node.value):
+            node.value = self._all_names(node)
+        return node
+
+    def _is_globals(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Call(func=ast.Name(id="globals")):
+                return self._is_builtin("globals")
+        return False
+
+    def _is_builtin(self, name: str) -> bool:
+        return name not in self._uses.bound and name not in self._lasting
+
+    def _all_names(self, at: ast.AST) -> ast.expr:
+        self._wants_all_names = True
+        return expression("_rp_all_names()", at)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         self.generic_visit(node)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
-from rp_connect._message import Message, from_batch
 from rp_connect._root import is_untouched
-from rp_connect._runtime import projection, root_paths, values
+from rp_connect._runtime import projection, root_paths, scoping
 from rp_connect._runtime.frames import Item, content_of, loads, value_of
 from rp_connect._runtime.handler import UNTOUCHED, Handler, Outcome
 from rp_connect._runtime.namespace import Namespace
-from rp_connect._runtime.results import Results, flattened, metadata_changes
+from rp_connect._runtime.results import Arrivals, Results, flattened, metadata_changes
 from rp_connect._runtime.script import Script
 
 
@@ -33,7 +33,7 @@ def _readable(this: Any) -> Any:
 def _this(item: Item) -> Any:
     try:
         return value_of(item)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         return Unreadable(str(error))
 
 
@@ -49,66 +49,72 @@ def _same(item: Item) -> Item:
     return item
 
 
-def agreed_metadata(metadata: list[dict[str, Any]] | None) -> dict[str, Any]:
+def _copy_containers(meta: dict[str, Any]) -> None:
+    for key, value in meta.items():
+        if type(value) is list or type(value) is dict:
+            meta[key] = copy.deepcopy(value)
+
+
+def _agreed(metadata: list[dict[str, Any]] | None) -> dict[str, Any]:
     """Return the keys on which a whole batch agrees."""
     first, *others = metadata or [{}]
     return {key: value for key, value in first.items() if all(key in m and m[key] == value for m in others)}
 
 
 class ScriptHandler(Handler):
-    def __init__(self, script: Script, namespace: Namespace, results: Results, *, batch: bool) -> None:
+    def __init__(self, script: Script, namespace: Namespace, results: Results) -> None:
         super().__init__()
-        self.needs = script.needs
+        self._plan = plan = script.plan
         self._results = results
-        self._decode = projection.decoder_for(script.uses, "this") if not batch else values.fast_decode
+        # What is put in `root` or `meta` is read whole, by us.
+        self._decode = projection.decoder_for(plan.uses, "this", escaping={"root", "meta"})
+        self.needs = plan.needs
         namespace.names.update(
-            root_paths.HELPERS,
+            root_paths.HELPERS | scoping.HELPERS,
             _rp_bytes=bytes,
             _rp_content_of=content_of,
+            _rp_copy_containers=_copy_containers,
             _rp_emit=self._emit,
-            _rp_import_all=lambda statement: exec(statement, namespace.names),
             _rp_is_untouched=is_untouched,
-            _rp_load=_these if batch else self._load,
+            _rp_load=_these if plan.batch else self._load,
             _rp_readable=_readable,
             _rp_unpickle=loads,
             _rp_Unreadable=Unreadable,
             _rp_UNTOUCHED=UNTOUCHED,
         )
         function = script.define()
-        self._wants_messages = script.wants_messages
-        reads_this = script.takes_this and self.needs.value
-        if script.is_plain:
+        if plan.batch:
+            self._assemble_batch(function)
+        elif not plan.is_plain:
+            self._assemble(function, self._finish)
+        else:
+            reads_this = plan.takes_this and plan.needs.value
             load = self._load if reads_this else _same
             self.pieces = (self._decode, _this, function) if reads_this else (bytes, _same, function)
-            self._assemble(script, lambda item, *_: function(load(item)), lambda result, *_: results.outcome(result))
-        elif batch:
-            self._assemble_batch(script, function)
-        else:
-            self._assemble(script, function, self._finish)
+            self._assemble(lambda item, *_: function(load(item)), lambda result, _: results.outcome(result))
 
-    def _assemble(self, script: Script, start: Callable[..., Any], finish: Callable[..., Outcome]) -> None:
+    def _assemble(self, start: Callable[..., Any], finish: Callable[[Any, Any], Outcome]) -> None:
         async def async_step(item: Item, metadata: Any, error: Any) -> Outcome:
             return finish(await start(item, metadata, error), metadata)
 
         def step(item: Item, metadata: Any, error: Any) -> Outcome:
             return finish(start(item, metadata, error), metadata)
 
-        self.step = async_step if script.is_async else step
+        self.step = async_step if self._plan.is_async else step
 
-    def _assemble_batch(self, script: Script, function: Callable[..., Any]) -> None:
-        def arguments(items: list[Item], metadata: Any, errors: Any) -> tuple[Any, ...]:
-            copies = [each.copy() for each in metadata] if self._wants_messages else None
-            return items, agreed_metadata(metadata), from_batch(items, copies, errors) if copies else None
+    def _assemble_batch(self, function: Callable[..., Any]) -> None:
+        def prepare(items: list[Item], metadata: Any, errors: Any) -> tuple[dict[str, Any], Arrivals]:
+            return _agreed(metadata), Arrivals(items if "messages" in self._plan.given else [], metadata, errors)
 
         async def async_step(items: list[Item], metadata: Any, errors: Any) -> Outcome:
-            given = arguments(items, metadata, errors)
-            return self._finish_batch(await function(*given), metadata, *given)
+            agreed, arrivals = prepare(items, metadata, errors)
+            return self._finish_batch(await function(items, agreed, arrivals.messages), agreed, arrivals, len(items))
 
         def step(items: list[Item], metadata: Any, errors: Any) -> Outcome:
-            given = arguments(items, metadata, errors)
-            return self._finish_batch(function(*given), metadata, *given)
+            agreed, arrivals = prepare(items, metadata, errors)
+            return self._finish_batch(function(items, agreed, arrivals.messages), agreed, arrivals, len(items))
 
-        self.step = async_step if script.is_async else step
+        self.step = async_step if self._plan.is_async else step
 
     def _load(self, item: Item) -> Any:
         if type(item) is bytes:
@@ -118,8 +124,9 @@ class ScriptHandler(Handler):
                 pass
         return _this(item)
 
-    def _emit(self, emitted: list[Outcome], result: Any, before: dict[str, Any], meta: Any) -> None:
-        emitted.append(self._results.outcome(result, None if meta is before else metadata_changes(before, meta)))
+    def _emit(self, emitted: list[Any], result: Any, before: dict[str, Any], meta: Any) -> None:
+        outcome = self._results.outcome(result, None if meta is before else metadata_changes(before, meta))
+        emitted.append((result, outcome) if self._plan.batch else outcome)
 
     def _finish(self, returned: tuple[Any, Any, list[Outcome] | None], before: dict[str, Any]) -> Outcome:
         root, meta, emitted = returned
@@ -128,17 +135,15 @@ class ScriptHandler(Handler):
             return list(flattened(emitted))
         return self._results.outcome(root, None if meta is before else metadata_changes(before, meta))
 
-    def _finish_batch(
-        self, returned: Any, metadata: Any, items: list[Item], agreed: dict[str, Any], messages: list[Message] | None
-    ) -> Outcome:
+    def _finish_batch(self, returned: Any, agreed: dict[str, Any], arrivals: Arrivals, size: int) -> Outcome:
         root, meta, emitted = returned
-        changes = metadata_changes(agreed, meta)
         if emitted is not None and (emitted or root is UNTOUCHED):
-            return (list(flattened(emitted)),)
+            return (list(flattened([arrivals.with_removals(row, outcome) for row, outcome in emitted])),)
+        changes = metadata_changes(agreed, meta)
         if root is not UNTOUCHED:
-            return (self._results.rows(root, changes),)
-        if messages is None:
-            return [self._results.outcome(UNTOUCHED, changes)] * len(items)
-        for message in messages:
+            return (self._results.rows(root, changes, arrivals),)
+        if not arrivals.messages:
+            return [self._results.outcome(UNTOUCHED, changes)] * size
+        for message in arrivals.messages:
             message.metadata.update({key: meta.get(key) for key in changes})
-        return list(map(self._results.outcome_of_same, messages, metadata, items))
+        return [self._results.outcome_of_same(message, *arrivals.of(message)) for message in arrivals.messages]

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from rp_connect._runtime import errors, host, interpreter, isolation, stdio
+from rp_connect._runtime import errors, host, interpreter, isolation, loading, stdio
 from rp_connect._runtime.frames import Socket, dumps, loads
 from rp_connect._runtime.spec import Spec
 from rp_connect._runtime.worker import Worker
@@ -49,7 +49,9 @@ def make_worker(worker_id: int, spec: Spec) -> Worker:
 
 
 def lint(fields: dict[str, Any]) -> str | None:
-    make_worker(0, Spec(fields))
+    spec = Spec(fields)
+    make_worker(0, spec)
+    loading.check_syntax(spec.function, spec.folders)
     return None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from rp_connect._runtime.conversions import classify
 from rp_connect._runtime.errors import StartError
-from rp_connect._runtime.function_handler import is_async
+from rp_connect._runtime.inspection import is_async
 from rp_connect._runtime.results import TABLES
 
 _ONE_MESSAGE = TABLES | {"rp_connect.Root", "pydantic.BaseModel"}

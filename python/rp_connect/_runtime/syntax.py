@@ -9,7 +9,7 @@ from typing import Any
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 # Code that names one of these can reach any variable without naming it.
-_REFLECTION = frozenset({"eval", "exec", "locals", "vars", "_getframe", "currentframe"})
+_REFLECTION = frozenset({"eval", "exec", "globals", "locals", "vars", "_getframe", "currentframe"})
 
 
 def own_scope(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -53,6 +53,10 @@ class Uses:
 
     def mentions(self, *names: str) -> bool:
         return self.reflects or any(name in self.names for name in names)
+
+    def is_only_stored(self, node: ast.AST) -> bool:
+        """Whether ``node`` is assigned to without being read."""
+        return isinstance(getattr(node, "ctx", None), ast.Store) and not isinstance(self.parents[node], ast.AugAssign)
 
     def literal_key(self, node: ast.AST) -> tuple[str, ast.AST] | None:
         """If ``node`` is only asked about one literal key, return the key and the expression that asks."""

@@ -92,6 +92,16 @@ def careful_decode(content: bytes) -> Any:
         return json.loads(content)
     except ValueError as error:
         raise ValueError(f"the message is not JSON: {error}") from None
+    except RecursionError:
+        raise ValueError("the message's JSON is nested too deeply to read") from None
+
+
+def _cure(cls: type) -> str:
+    if cls.__name__ == "Message":
+        return "; hint: `yield` each Message to emit several"
+    if hasattr(cls, "__await__"):
+        return "; hint: `await` it"
+    return "; hint: make a list() of it" if hasattr(cls, "__iter__") else ""
 
 
 def plain(value: Any, keep: Callable[[str, Any], Any] | None = None, name: str = "root") -> Any:
@@ -130,7 +140,7 @@ def plain(value: Any, keep: Callable[[str, Any], Any] | None = None, name: str =
         else:
             kind, converter = classify(cls)
             if not kind:
-                raise TypeError(f"cannot write a value of type {cls.__name__} as JSON, at {place()}")
+                raise TypeError(f"cannot write a value of type {cls.__name__} as JSON, at {place()}{_cure(cls)}")
             result = keep(kind, value) if keep else None
             if result is None:
                 result = walk(converter(value))
