@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -35,12 +34,13 @@ input:
 
 type input struct {
 	config  *worker.Config
+	path    []string
+	replays bool
 	worker  *worker.Worker
 	queue   queue
 	settler *settler // Nil unless the source wants outcomes.
 	part    *lifecycle.Part
 
-	start       sync.Once
 	undelivered atomic.Int64
 	delivered   chan struct{} // Has a token after undelivered falls to 0.
 	closing     chan struct{}
@@ -53,9 +53,13 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 	}
 	in := &input{
 		config:    config,
+		path:      settings.Path,
 		queue:     queue{batchSize: settings.BatchSize, batchTimeout: settings.BatchWait.Value()},
 		delivered: make(chan struct{}, 1),
 		closing:   make(chan struct{}),
+	}
+	if in.replays, err = conf.FieldBool(service.AutoRetryNacksToggleFieldName); err != nil {
+		return nil, err
 	}
 	config.Host.Emit, config.Host.End = in.emit, in.end
 	if in.worker, err = worker.Start(context.Background(), config, 0); err != nil {
@@ -68,28 +72,30 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 	return service.AutoRetryNacksBatchedToggled(conf, in)
 }
 
-func (in *input) Connect(context.Context) error {
-	in.start.Do(func() {
-		if _, err := in.worker.Ask(context.Background(), "start"); err != nil {
-			in.end(err.Error())
-			return
-		}
+// Connect starts the source, once the rest of its stream is there to take what it gives. The engine calls it only once.
+func (in *input) Connect(ctx context.Context) error {
+	if !lifecycle.AwaitStream(ctx, in.path) {
+		return service.ErrEndOfInput
+	}
+	if _, signalled := lifecycle.Signalled(); signalled { // Too late to be drained.
+		return nil
+	}
+	if _, err := in.worker.Ask(context.Background(), "start"); err != nil {
+		in.end(err.Error())
+	} else if in.worker.Died() != nil {
 		go in.watchChild()
-	})
+	}
 	return nil
 }
 
 // watchChild ends the input if its process dies. A new one would read the source again from its start.
 func (in *input) watchChild() {
-	select {
-	case <-in.worker.Died():
-	case <-in.closing:
-	}
+	<-in.worker.Died()
 	select {
 	case <-in.closing:
 	default:
-		_, err := in.worker.Ask(context.Background(), "stop")
-		in.end(fmt.Sprint(err))
+		_, death := in.worker.Ask(context.Background(), "stop") // The error says how it died.
+		in.end(death.Error())
 	}
 }
 
@@ -110,7 +116,12 @@ func (in *input) end(failure string) {
 	if failure != "" {
 		component.RecordFailure(in.config, errors.New("the source failed, so the input ends early: "+failure))
 	}
-	in.queue.end()
+	// A source that a signal stopped has not run out: a `sequence` must not go on to its next input.
+	if _, signalled := lifecycle.Signalled(); signalled {
+		in.queue.flush()
+	} else {
+		in.queue.end()
+	}
 }
 
 func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
@@ -136,16 +147,16 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 
 // drain stops the source, and waits until all that it gave is delivered.
 func (in *input) drain(ctx context.Context) {
+	in.queue.flush()
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		_, _ = in.worker.Ask(context.Background(), "stop") // With ctx, its end would kill a child before `close`.
-		in.queue.end()
 	}()
-	for stopped != nil || in.undelivered.Load() > 0 {
+	for stopping := stopped; stopping != nil || in.undelivered.Load() > 0; {
 		select {
-		case <-stopped:
-			stopped = nil
+		case <-stopping:
+			stopping = nil
 		case <-in.delivered:
 		case <-in.closing:
 			return
@@ -165,11 +176,14 @@ func (in *input) close(ctx context.Context) {
 	in.queue.close()
 	if in.settler != nil {
 		in.settler.wait(ctx)
+		if !in.replays {
+			_, _ = in.worker.Ask(ctx, "reject_the_rest") // Close meets the same failure.
+		}
 	}
 	component.RecordFailure(in.config, in.worker.Close(ctx))
 	if count := in.undelivered.Load(); count > 0 {
 		err := fmt.Errorf("%d messages that the source gave were not delivered", count)
-		if lifecycle.Signalled() {
+		if _, signalled := lifecycle.Signalled(); signalled {
 			component.RecordFailure(in.config, err)
 		} else { // The config asked for the end: a reload, `read_until`, or a stream's deletion.
 			in.config.Host.Resources.Logger().Warnf("%v", err)

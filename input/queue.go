@@ -23,6 +23,7 @@ type queue struct {
 	changed   chan struct{} // Closed and replaced at each change that someone waits for.
 	messages  service.MessageBatch
 	taken     int64 // And so the number of the first message.
+	flushing  bool  // A part batch does not wait for more.
 	ended     bool
 	closed    bool
 	chunkSize int
@@ -72,12 +73,16 @@ func (q *queue) put(messages service.MessageBatch) int {
 	return q.chunkSize
 }
 
+func (q *queue) isReady() bool {
+	return len(q.messages) >= q.batchSize || (q.flushing && len(q.messages) > 0) || q.ended || q.closed
+}
+
 // take returns the next batch, and the number of its first message.
 func (q *queue) take(ctx context.Context) (service.MessageBatch, int64, error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	var timer <-chan time.Time
-	for len(q.messages) < q.batchSize && !q.ended && !q.closed {
+	for !q.isReady() {
 		if timer == nil && len(q.messages) > 0 {
 			timer = time.After(q.batchTimeout)
 		}
@@ -99,6 +104,14 @@ func (q *queue) take(ctx context.Context) (service.MessageBatch, int64, error) {
 		q.announce()
 	}
 	return batch, first, nil
+}
+
+// flush lets part batches leave at once from now on.
+func (q *queue) flush() {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	q.flushing = true
+	q.announce()
 }
 
 // end says that no more messages will come.

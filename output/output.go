@@ -4,7 +4,9 @@ package output
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -37,10 +39,15 @@ output:
 	service.MustRegisterBatchOutput("python", spec, newOutput)
 }
 
+// replayDelay is more than the longest that the engine holds a rejected message before it replays it.
+const replayDelay = 2 * time.Second
+
 type output struct {
 	*component.Runner
-	isOnly        bool
-	lastWasFailed atomic.Bool
+	// isOnly is true with no fallback, switch or broker around the output, so that nothing else takes its rejections.
+	isOnly bool
+	// rejectedAt is when it last rejected a message, unless a later write may have been the replay.
+	rejectedAt atomic.Pointer[time.Time]
 }
 
 func newOutput(conf *service.ParsedConfig, resources *service.Resources) (
@@ -63,14 +70,18 @@ func newOutput(conf *service.ParsedConfig, resources *service.Resources) (
 	} else if runner.IsAsync() {
 		maxInFlight *= settings.Concurrency
 	}
-	return &output{Runner: runner, isOnly: settings.IsOnlyOutput}, policy, maxInFlight, nil
+	return &output{Runner: runner, isOnly: slices.Equal(settings.Path, []string{"output"})}, policy, maxInFlight, nil
 }
 
 func (o *output) Connect(context.Context) error { return nil }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
 	err := o.write(ctx, batch)
-	o.lastWasFailed.Store(err != nil)
+	if err != nil {
+		o.rejectedAt.Store(new(time.Now()))
+	} else if o.rejectedAt.Load() != nil && !lifecycle.Drained() {
+		o.rejectedAt.Store(nil)
+	}
 	return err
 }
 
@@ -98,7 +109,8 @@ func (o *output) write(ctx context.Context, batch service.MessageBatch) error {
 }
 
 func (o *output) Close(ctx context.Context) error {
-	if o.isOnly && o.lastWasFailed.Load() && lifecycle.Signalled() {
+	signalled, isSignalled := lifecycle.Signalled()
+	if rejected := o.rejectedAt.Load(); o.isOnly && isSignalled && rejected != nil && signalled.Sub(*rejected) < replayDelay {
 		lifecycle.Fail("output: it was still rejecting messages at shutdown, so they are undelivered")
 	}
 	return o.Runner.Close(ctx)

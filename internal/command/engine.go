@@ -24,7 +24,6 @@ func Run(version string, commands ...*cli.Command) int {
 	defer runtime.KeepAlive(ballast)
 
 	ctx := lifecycle.NewDrainingContext()
-	isStreams := false
 	options := []service.CLIOptFunc{
 		service.CLIOptSetBinaryName("rp-connect-python"),
 		service.CLIOptSetProductName("rp-connect-python"),
@@ -32,7 +31,7 @@ func Run(version string, commands ...*cli.Command) int {
 		service.CLIOptSetMainSchemaFrom(loopbackSchema(version)),
 		service.CLIOptSetEnvVarLookup(launch.LookupVariable),
 		service.CLIOptCustomRunFlags(nil, func(c *cli.Context) error {
-			isStreams = c.Command.Name == "streams"
+			ctx.ServesStreams = c.Command.Name == "streams"
 			begin(c)
 			return nil
 		}),
@@ -40,11 +39,14 @@ func Run(version string, commands ...*cli.Command) int {
 			if timeout, err := conf.FieldDuration("shutdown_timeout"); err == nil { // The engine reports a bad one.
 				lifecycle.SetTimeout(timeout)
 			}
+			delay, _ := conf.FieldDuration("shutdown_delay")
+			ctx.HasDelay = delay > 0
 			return nil
 		}),
-		service.CLIOptOnStreamStart(func(*service.RunningStreamSummary) error {
+		service.CLIOptOnStreamStart(func(streams *service.RunningStreamSummary) error {
 			launch.Started()
 			ctx.Listen()
+			lifecycle.Started(streams)
 			return nil
 		}),
 	}
@@ -56,8 +58,7 @@ func Run(version string, commands ...*cli.Command) int {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
-	// One stream's failure is in the log, and is not the failure of a server of many.
-	if failures := lifecycle.Finish(worker.Finish); code == 0 && len(failures) > 0 && !isStreams {
+	if failures := lifecycle.Finish(worker.Finish); code == 0 && len(failures) > 0 {
 		for _, failure := range failures {
 			fmt.Fprintln(os.Stderr, failure)
 		}
@@ -71,6 +72,7 @@ func begin(c *cli.Context) {
 	paths := append(c.Args().Slice(), c.String("config"))
 	launch.Begin(append(paths, c.StringSlice("resources")...), starting)
 	if starting {
+		lifecycle.Starting()
 		go func() { _, _ = cpython.Find("") }() // While the config is read. A component that needs it reports any error.
 	}
 }

@@ -39,8 +39,8 @@ type Settings struct {
 	BatchSize   int      `json:"batch_size"`
 	BatchWait   duration `json:"batch_timeout"`
 	MaxInFlight *int     `json:"max_in_flight"`
-	// IsOnlyOutput is true of an output with no fallback, switch or broker around it.
-	IsOnlyOutput bool `json:"-"`
+	// Path is where the component stands in its stream's config. It is the engine's own slice.
+	Path []string `json:"-"`
 }
 
 // duration is a field like "5s".

@@ -21,7 +21,9 @@ var state = struct {
 	timeout   time.Duration
 	deadline  time.Time // Set once the process is stopping.
 	overran   time.Time // When a close last ran out of time.
-	signalled bool
+	signalled time.Time
+	drained   bool
+	cutOff    time.Time // When the engine stops waiting for messages in flight.
 	failures  []string
 	parts     map[*Part]struct{}
 }{timeout: 20 * time.Second, parts: map[*Part]struct{}{}}
@@ -53,11 +55,18 @@ func TakeFailures() error {
 	return errors.New(strings.Join(failures, "; "))
 }
 
-// Signalled reports whether the process is stopping on SIGINT or SIGTERM.
-func Signalled() bool {
+// Signalled returns when the process began to stop on SIGINT or SIGTERM, and whether it has.
+func Signalled() (time.Time, bool) {
 	state.Lock()
 	defer state.Unlock()
-	return state.signalled
+	return state.signalled, !state.signalled.IsZero()
+}
+
+// Drained reports whether the engine is stopping its inputs after a signal, and so replays nothing more.
+func Drained() bool {
+	state.Lock()
+	defer state.Unlock()
+	return state.drained
 }
 
 // Part is a component that must be closed, even if the engine gives up first.
@@ -114,13 +123,14 @@ func eachPart(action func(*Part)) {
 	running.Wait()
 }
 
-// Drain has every input deliver what it has read, after a signal that came at the given time. It returns the time by
-// which the process must end.
-func Drain(signalled time.Time) time.Time {
+// drain has every input deliver what it has read, after a signal. It returns the time by which the process must end.
+func drain() time.Time {
 	state.Lock()
-	timeout, deadline := state.timeout, signalled.Add(state.timeout)
-	state.signalled, state.deadline = true, deadline
+	state.signalled = time.Now()
+	timeout, deadline := state.timeout, state.signalled.Add(state.timeout)
+	state.deadline = deadline
 	state.Unlock()
+
 	ctx, cancel := context.WithDeadline(context.Background(), deadline.Add(-timeout/4))
 	defer cancel()
 	eachPart(func(part *Part) {
@@ -128,15 +138,30 @@ func Drain(signalled time.Time) time.Time {
 			part.drain(ctx)
 		}
 	})
+
+	state.Lock()
+	defer state.Unlock()
+	state.drained, state.cutOff = true, deadline
+	if graceful := time.Until(deadline) * 3 / 4; graceful > time.Second { // The engine's own rule.
+		state.cutOff = time.Now().Add(graceful)
+	}
 	return deadline
 }
 
 // Finish closes what the engine has not, runs last, and returns the failures.
 func Finish(last func(context.Context)) []string {
+	state.Lock()
+	wasCutOff := state.drained && time.Now().After(state.cutOff)
+	state.Unlock()
+	if wasCutOff {
+		Fail("the pipeline did not empty within `shutdown_timeout`, so messages may be undelivered")
+	}
 	eachPart((*Part).Close)
 	ctx, cancel := closeContext()
 	defer cancel()
-	last(ctx)
+	if last(ctx); ctx.Err() != nil {
+		Fail("Python's exit did not finish within `shutdown_timeout`, so open files may be incomplete")
+	}
 	state.Lock()
 	defer state.Unlock()
 	return state.failures

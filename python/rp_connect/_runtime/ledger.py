@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from rp_connect._runtime.source_thread import needs_own_thread
 from rp_connect._runtime.sources import Source
 
 
@@ -16,26 +17,27 @@ class Ledger:
     def __init__(self, source: Source, report: Callable[[BaseException], Any]) -> None:
         self.outcomes: deque[tuple[int, str | None]] = deque()
         """Numbers, each with the text of its rejection, that the source has yet to hear."""
-        self.caught_up = threading.Event()
         self._source = source
         self._report = report
         self._items: dict[int, Any] = {}
         self._count = 0
         self._turn = threading.Lock()
+        self._progress = threading.Condition()
         self._is_tied_to_thread = False
 
     def add(self, item: Any) -> None:
         self._items[self._count] = item
         self._count += 1
 
-    def _tell_first(self) -> Any:
-        number, error = self.outcomes[0]
-        if error is None:
-            return self._source.ack and self._source.ack(self._items[number])
-        return self._source.nack and self._source.nack(self._items[number], error)
+    def reject_the_rest(self, reason: str) -> None:
+        """Give an outcome to each item that has none."""
+        decided = {number for number, _ in self.outcomes.copy()}
+        self.outcomes.extend([(number, reason) for number in self._items.copy() if number not in decided])
 
-    def _forget_first(self) -> None:
-        del self._items[self.outcomes.popleft()[0]]
+    def wait(self, seconds: float) -> bool:
+        """Return whether the source hears every outcome in time."""
+        with self._progress:
+            return self._progress.wait_for(lambda: not self.outcomes, seconds)
 
     def settle(self, call: Callable[..., Any], *, on_source_thread: bool) -> None:
         """Tell the source each outcome, through ``call``."""
@@ -44,12 +46,13 @@ class Ledger:
                 try:
                     call(self._tell_first)
                 except BaseException as error:
-                    if not on_source_thread and "thread" in str(error):
-                        self._is_tied_to_thread = True  # As sqlite3 is. Outcomes now wait for the source's thread.
+                    if not on_source_thread and needs_own_thread(error):
+                        self._is_tied_to_thread = True
                         return
                     self._report(error)
                 self._forget_first()
-        self.caught_up.set()
+        with self._progress:
+            self._progress.notify()
 
     async def settle_on_loop(self) -> None:
         while self.outcomes:
@@ -60,3 +63,13 @@ class Ledger:
             except BaseException as error:
                 self._report(error)
             self._forget_first()
+
+    def _tell_first(self) -> Any:
+        number, error = self.outcomes[0]
+        if error is None:
+            return self._source.ack and self._source.ack(self._items[number])
+        return self._source.nack and self._source.nack(self._items[number], error)
+
+    def _forget_first(self) -> None:
+        del self._items[self.outcomes[0][0]]  # First, or `reject_the_rest` could find an item without its outcome.
+        self.outcomes.popleft()

@@ -9,109 +9,128 @@ from __future__ import annotations
 import reprlib
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from types import GeneratorType
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from rp_connect._runtime import loading, values
+from rp_connect._runtime import errors, loading, values
 from rp_connect._runtime.errors import StartError
 from rp_connect._runtime.ledger import Ledger
 from rp_connect._runtime.outbox import MAX_BYTES, Outbox, size_of
 from rp_connect._runtime.results import Results
+from rp_connect._runtime.source_thread import SourceThread, Stopped, needs_own_thread
 from rp_connect._runtime.sources import Source, needs_loop
 from rp_connect._runtime.spec import Spec
 from rp_connect._runtime.worker import Worker
 
+# Seconds that a source has, in the middle of an item, before it counts as blocked.
 _SETTLE_PATIENCE = 0.005
 _STOP_PATIENCE = 1.0
+# An async source waits once its `ack` is this far behind.
+_MAX_UNHEARD_OUTCOMES = 1024
 
 
 class Reader(Worker):
+    _thread: SourceThread
+    _outbox: Outbox
+
     def __init__(self, worker_id: int, spec: Spec) -> None:
         super().__init__(worker_id, spec)
         self._code = self.namespace.compile("script")
         self._results = Results(spec)
         self._source: Source | None = None
         self._ledger: Ledger | None = None
-        self._outbox = Outbox(lambda chunk: self.host.ask("emit", self.reply(chunk)), spec.batch_size)
-        self._thread = threading.Thread(target=self._live, name="rp-connect source", daemon=True)
-        self._found, self._started, self._stopping, self._ended, self._woken = (threading.Event() for _ in range(5))
-        self._closing = self._thread_is_abandoned = False
-        self._start_error: BaseException | None = None
-        self._close_failure: str | None = None
+        self._stopping = threading.Event()
+        self._was_stopped = self._is_cut_off = False
         self._wake_loop: Callable[[], Any] = lambda: None
+
+    def load(self) -> bool:
+        self._thread, self._outbox = SourceThread(self.host), Outbox(self._emit, self.spec.batch_size)
+        return super().load()
 
     def open(self) -> bool:
         """Run the script, and return whether the source wants to hear outcomes."""
-        self._thread.start()
-        self._found.wait()
-        if self._start_error:
-            raise self._start_error
+        self._thread.call(self._find_source)
         return self._ledger is not None
 
     def start(self) -> None:
-        self._started.set()
+        if not self._stopping.is_set():
+            self._thread.begin(self._read, afterwards=self._settle_here)
 
     def settle(self, outcomes: list[tuple[int, str | None]]) -> None:
         assert self._ledger is not None
-        self._ledger.caught_up.clear()
         self._ledger.outcomes.extend(outcomes)
         self._wake()
-        if not (self.is_async or self._ended.is_set() or self._ledger.caught_up.wait(_SETTLE_PATIENCE)):
+        if self._thread.is_idle():
+            self._thread.call(self._settle_here)
+        elif not (self.is_async or self._ledger.wait(_SETTLE_PATIENCE)):
             self._ledger.settle(_call_off_loop, on_source_thread=False)
+
+    def reject_the_rest(self) -> None:
+        """Hand back, through `nack`, the items that will now never be delivered."""
+        assert self._ledger is not None
+        self.stop()
+        self._ledger.reject_the_rest("the input closed before the message was delivered")
 
     def stop(self) -> None:
         """End the reading, after a short wait for a source that is in the middle of an item."""
-        if not self._stopping.is_set():
-            self._stopping.set()
-            self._started.set()
-            self._wake()
-            if self._thread.is_alive():
-                self._ended.wait(_STOP_PATIENCE)
-            self._outbox.send()
+        if self._was_stopped:
+            return
+        self._was_stopped = True
+        self._stopping.set()
+        self._wake()
+        self._thread.is_idle(_STOP_PATIENCE * (2 if self.is_async else 1))  # An async one is cancelled half way.
+        self._outbox.send()
 
     def close(self) -> str | None:
         self.stop()
-        if self._ended.is_set():
-            self._closing = True
-            self._wake()
-            self._thread.join()
+        if self._ledger:
+            self.settle([])
+            if self._ledger.outcomes:  # They can be told only on the source's thread, or its loop.
+                self._thread.interrupt()
+                self._thread.call(self._settle_here)
+        failure = self.run_close_code(self._source and self._source.close, self._call_for_close)
+        self._is_cut_off = True
+        self._source = self._ledger = None
+        self._outbox.close()
+        if self._thread.is_idle():
+            self._thread.call(self.release)
+            self._thread.close()
         else:
-            self._thread_is_abandoned = True
-            self._close_here(_call_off_loop)
-        return self._close_failure
+            self._thread.close()
+            self.release()
+        return failure
+
+    def _call_for_close(self, function: Callable[[], Any]) -> None:
+        if not self._thread.is_idle():
+            try:
+                return _call_off_loop(function)
+            except Exception as error:
+                if not needs_own_thread(error):
+                    raise
+            self._thread.interrupt()
+        self._thread.call(self.call, function)
 
     def _wake(self) -> None:
         self._outbox.needs_attention = True
-        self._woken.set()
         self._wake_loop()
 
-    def _close_here(self, call: Callable[..., Any]) -> None:
-        self._close_failure = self.run_close_code(self._source and self._source.close, call)
-        self._source = self._ledger = None
-        self._outbox.close()
-        self.release()
+    def _emit(self, chunk: list[Any]) -> int:
+        """Hand messages to Go. After a failure none may follow, since Go would number them wrongly."""
+        if not self._is_cut_off:
+            try:
+                return int(self.host.ask("emit", self.reply(chunk)))
+            except Exception as error:
+                self._is_cut_off = True
+                self._stopping.set()
+                self._wake()
+                self.host.tell("end", f"{len(chunk)} messages could not be passed on: {errors.describe(error)}")
+        return 1
 
-    def _live(self) -> None:
-        """The life of the source's thread."""
-        self.host.enter()
-        try:
-            self._find_source()
-        except BaseException as error:
-            self._start_error = error
-        self._found.set()
-        self._started.wait()
-        if not self._stopping.is_set():
-            self._read()
-        self._ended.set()
-        while not self._thread_is_abandoned:
-            closing = self._closing
-            if self._ledger:
-                self._ledger.settle(self.call, on_source_thread=True)
-            if closing:
-                self._close_here(self.call)
-                return
-            self._woken.wait()
-            self._woken.clear()
+    # The rest runs on the source's thread.
+
+    def _settle_here(self) -> None:
+        if ledger := self._ledger:
+            ledger.settle(self.call, on_source_thread=True)
 
     def _find_source(self) -> None:
         spec, names = self.spec, self.namespace.names
@@ -138,8 +157,10 @@ class Reader(Worker):
                 self.loop.run_until_complete(self._read_async(items))
             else:
                 self._read_sync(items)
+        except Stopped:
+            raise
         except BaseException as error:
-            failure = None if self._thread_is_abandoned else self.report.always(error)
+            failure = None if self._is_cut_off else self.report.always(error)
         self._outbox.send()
         self.host.tell("end", failure)
 
@@ -165,8 +186,7 @@ class Reader(Worker):
                     bytes_left = MAX_BYTES
             if outbox.needs_attention:
                 outbox.attend()
-                if ledger:
-                    ledger.settle(self.call, on_source_thread=True)
+                self._settle_here()
                 if self._stopping.is_set():
                     if type(items) is GeneratorType:
                         items.close()
@@ -175,37 +195,48 @@ class Reader(Worker):
     async def _read_async(self, items: AsyncIterator[Any]) -> None:
         import asyncio
 
-        woken, pump = asyncio.Event(), asyncio.create_task(self._pump(items))
+        woken, heard = asyncio.Event(), asyncio.Event()
+        pump, cancellation = asyncio.create_task(self._pump(items, heard.wait)), None
         pump.add_done_callback(lambda _: woken.set())
         self._wake_loop = lambda: self.loop.call_soon_threadsafe(woken.set)
         try:
             while not pump.done():
-                if self._stopping.is_set() and not pump.cancelling():
-                    pump.cancel()
+                if self._stopping.is_set() and cancellation is None:
+                    cancellation = self.loop.call_later(_STOP_PATIENCE, pump.cancel)
                 if self._ledger:
+                    heard.clear()
                     await self._ledger.settle_on_loop()
+                heard.set()
                 await woken.wait()
                 woken.clear()
         finally:
             self._wake_loop = lambda: None
-        if not (pump.cancelled() and self._stopping.is_set()):
+        if not (pump.cancelled() and cancellation):
             pump.result()
 
-    async def _pump(self, items: AsyncIterator[Any]) -> None:
+    async def _pump(self, items: AsyncIterator[Any], outcomes_heard: Callable[[], Awaitable[Any]]) -> None:
         import asyncio
 
-        outbox, bytes_left = self._outbox, MAX_BYTES
-        async for item in items:
-            description = self._describe(item)
-            if description is not None:
-                outbox.pending.append(description)
-                bytes_left -= size_of(description)
-            if len(outbox.pending) >= outbox.size or bytes_left < 0:
-                await asyncio.to_thread(outbox.send)  # The source's other tasks go on under back-pressure.
-                bytes_left = MAX_BYTES
-            if outbox.needs_attention:
-                outbox.attend()
-                await asyncio.sleep(0)
+        outbox, ledger, bytes_left = self._outbox, self._ledger, MAX_BYTES
+        try:
+            async for item in items:
+                description = self._describe(item)
+                if description is not None:
+                    outbox.pending.append(description)
+                    bytes_left -= size_of(description)
+                if len(outbox.pending) >= outbox.size or bytes_left < 0:
+                    await asyncio.to_thread(outbox.send)  # The source's other tasks go on under back-pressure.
+                    bytes_left = MAX_BYTES
+                if outbox.needs_attention:
+                    outbox.attend()
+                    if self._stopping.is_set():
+                        return
+                    await asyncio.sleep(0)
+                    if ledger and len(ledger.outcomes) > _MAX_UNHEARD_OUTCOMES:
+                        await outcomes_heard()
+        finally:
+            if type(items) is AsyncGeneratorType:
+                await items.aclose()
 
     def _describe(self, item: Any) -> Any:
         """Return an item as a message for Go, or None. One that cannot be written is flagged, and holds its repr."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
-from types import GeneratorType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from rp_connect._runtime.conversions import classify
@@ -19,7 +19,8 @@ _FIRST_DELAY, _LAST_DELAY = 0.1, 10.0
 
 def needs_loop(target: Any) -> bool:
     """Whether a source, or an instance of a class of sources, is async."""
-    return hasattr(target, "__aiter__") or (callable(target) and is_async(target))
+    cls = target if inspect.isclass(target) else type(target)
+    return hasattr(cls, "__aiter__") or (callable(target) and is_async(target))
 
 
 class Source:
@@ -33,11 +34,11 @@ class Source:
         rest: Callable[[float], Any],
     ) -> None:
         """``rest(seconds)`` waits, unless the input is stopping."""
-        self.close = None
+        self.close: Callable[[], Any] | None = None
         if inspect.isclass(target):
             target, keywords = target(**keywords), {}
-            self.close = getattr(target, "close", None)
-        self.ack, self.nack = getattr(target, "ack", None), getattr(target, "nack", None)
+            self.close = _method(target, "close")
+        self.ack, self.nack = _method(target, "ack"), _method(target, "nack")
         self._report, self._rest = report, rest
         self._delay = _FIRST_DELAY
         self.items: Iterator[Any] | AsyncIterator[Any]
@@ -69,6 +70,8 @@ class Source:
             if type(item) is GeneratorType:
                 yield from item
                 return
+            if type(item) is CoroutineType or type(item) is AsyncGeneratorType:
+                raise TypeError(f"the source returned a {type(item).__name__}: define it with `async def`")
             self._delay = _FIRST_DELAY
             yield item
 
@@ -93,6 +96,12 @@ class Source:
                 return
             self._delay = _FIRST_DELAY
             yield item
+
+
+def _method(target: Any, name: str) -> Callable[..., Any] | None:
+    """Data has no methods, though a DataFrame's column or a Root's key may look like one."""
+    found = None if _is_one_message(target) else getattr(target, name, None)
+    return found if callable(found) else None
 
 
 def _is_one_message(target: Any) -> bool:

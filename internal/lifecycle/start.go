@@ -1,0 +1,57 @@
+package lifecycle
+
+import (
+	"context"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+var start struct {
+	done    chan struct{} // Nil without a main that runs the engine's CLI.
+	streams *service.RunningStreamSummary
+}
+
+// Other inputs come and go inside their parent, which lists only the current one.
+var alwaysListed = regexp.MustCompile(`^input(\.broker\.inputs\.\d+|\.batched\.child)*$`)
+
+// Starting has AwaitStream wait for Started. Call it before any component is made.
+func Starting() { start.done = make(chan struct{}) }
+
+// Started records that the first streams are running.
+func Started(streams *service.RunningStreamSummary) {
+	start.streams = streams
+	close(start.done)
+}
+
+// AwaitStream waits until the stream of the input at a path is whole, and reports false if it never will be.
+//
+// The engine runs an input as soon as it is made. If a later component then fails to start, it forgets the input
+// without closing it, and whatever that had read would be lost.
+func AwaitStream(ctx context.Context, path []string) bool {
+	if start.done == nil {
+		return true
+	}
+	statuses := make(chan []service.ConnectionStatus, 1)
+	go func() {
+		<-start.done
+		statuses <- start.streams.ConnectionStatuses() // It waits for a stream that is being made.
+	}()
+	select {
+	case <-ctx.Done():
+		return false
+	case running := <-statuses:
+		// Streams have equal paths, but each component's status holds that component's own slice.
+		isOurs := func(status service.ConnectionStatus) bool {
+			return len(status.Path()) > 0 && &status.Path()[0] == &path[0]
+		}
+		if !alwaysListed.MatchString(strings.Join(path, ".")) || slices.ContainsFunc(running, isOurs) {
+			return true
+		}
+		runtime.GC() // Which closes the processors that were forgotten with it.
+		return false
+	}
+}
