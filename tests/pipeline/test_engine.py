@@ -135,11 +135,11 @@ def test_an_input_that_starts_afresh_replaces_its_file(tmp_path):
 
 
 def test_a_bad_config_names_its_cause():
-    with pytest.raises(ConfigurationError, match=r"Input has a bad config.*colour"):
+    with pytest.raises(ConfigurationError, match=r"Input: bad .*colour"):
         collect(Input({"generate": {"mapping": "root = 1", "colour": 1}}))
-    with pytest.raises(ConfigurationError, match=r"Processor has a bad config.*no_such_method"):
+    with pytest.raises(ConfigurationError, match=r"Processor: bad .*no_such_method"):
         collect([1], Processor({"mapping": "root = this.no_such_method()"}))
-    with pytest.raises(ConfigurationError, match=r"Output has a bad config.*nowhere"):
+    with pytest.raises(ConfigurationError, match=r"Output: bad .*nowhere"):
         collect([1], sinks=[Output({"nowhere": {}})])
 
 

@@ -30,6 +30,8 @@ class Feed:
         self.stopped = False
         self.idle_since: float | None = None
         """When the runner began to wait for the source, if it is waiting."""
+        self.wake = asyncio.Event()
+        """Set by `stop`: the event on which the source now waits for records."""
         self._paced = paced
         self._loop = asyncio.get_running_loop()
         self._stop = self._loop.create_future()
@@ -44,7 +46,11 @@ class Feed:
     def stop(self) -> None:
         """Ask the source to end. Safe from any thread, and from a signal handler."""
         self.stopped = True
-        self.call_soon(self._stop.cancel)
+        self.call_soon(self._interrupt)
+
+    def _interrupt(self) -> None:
+        self._stop.cancel()
+        self.wake.set()
 
     def call_soon(self, callback: Callable[[], object]) -> None:
         """Run `callback` on the pipeline's thread, unless the run is long over."""
@@ -87,6 +93,7 @@ class _Inbox:
         self.awaited = False
         self.ended = False
         self.error: BaseException | None = None
+        feed.wake = self.arrived
 
     def take(self) -> list[Any]:
         # The reading thread may append between these two lines.
@@ -107,7 +114,7 @@ class _Inbox:
             elif ended:
                 break
             else:
-                await self.feed.unless_stopped(self.arrived.wait())
+                await self.arrived.wait()
 
     def raise_error(self) -> None:
         if self.error is not None:

@@ -81,7 +81,7 @@ class _EnginePart(Part, Generic[Component]):
         try:
             self._component = component = await asyncio.to_thread(self._connect, link)
         except ConfigError as error:
-            raise ConfigurationError(f"{type(self).__name__} has a bad config: {error}") from error
+            raise ConfigurationError(f"{type(self).__name__}: {error}") from error
         return component
 
 

@@ -11,6 +11,8 @@ from rp_connect.pipeline._files.text import located
 MAX_VALUE = 1 << 28
 # A first line this long that opens an array is taken for the whole file, and not for one of many lines.
 _MAX_ARRAY_LINE = 1 << 22
+_WINDOW = 1 << 17
+_SINGLY = 100
 _SPACE = re.compile(r"[ \t\r\n]*")
 _scan = json.JSONDecoder().raw_decode
 
@@ -46,8 +48,9 @@ class JSONReader:
         seam = ""
         while True:
             records = self._items_before(seam) if seam else []
-            block = self._text
-            while not records or block is self._text:
+            # What the cut left, and the item that crosses into the next block, are read singly.
+            block, enough = self._text, len(records) + (_SINGLY if seam else 1)
+            while block is self._text and len(records) < enough:
                 records.append(self._value())
                 text, end = self._text, self._at
                 if (separator := self._peek()) not in (",", "]"):
@@ -63,7 +66,7 @@ class JSONReader:
 
     def _items_before(self, seam: str) -> list[Any]:
         """Decode all the items up to the last `seam` in one call. A cut inside an item cannot be valid JSON."""
-        place = self._text.rfind(seam, self._at)
+        place = self._text.rfind(seam, self._at, self._at + _WINDOW)
         comma = self._text.find(",", place) if place > self._at else -1
         if comma < 0:
             return []
@@ -78,7 +81,7 @@ class JSONReader:
     def _sequence(self) -> Iterator[list[Any]]:
         while self._peek():
             records: list[Any] = []
-            end = self._text.rfind("\n", self._at) + 1
+            end = self._text.rfind("\n", self._at, self._at + _WINDOW) + 1
             try:
                 lines = self._text[self._at : max(end - 1, 0)].encode().split(b"\n")
                 records = list(map(fast_decode, filter(bytes.strip, lines)))
@@ -87,10 +90,14 @@ class JSONReader:
                 pass  # Values of several lines, NaN, or a fault: each is for the careful reading below.
             if not records:
                 block = self._text
-                while self._peek() and (not records or block is self._text):
+                while not records or (len(records) < _SINGLY and block is self._text and self._has_more()):
                     records.append(self._value())
                     self._require_line_end(records[-1])
             yield records
+
+    def _has_more(self) -> bool:
+        """Return whether the text in hand holds the start of another value."""
+        return _SPACE.fullmatch(self._text, self._at) is None
 
     def _require_line_end(self, value: Any) -> None:
         """Refuse `1 2` or `2024-01-02`, which are text rather than several values."""
@@ -103,7 +110,7 @@ class JSONReader:
             end = self._text.find("\n", self._at)
             if end >= 0 and self._text[end:].strip():
                 break
-            if len(self._text) > _MAX_ARRAY_LINE or not self._fill():
+            if len(self._text) > _MAX_ARRAY_LINE or not self._fill(len(self._text)):
                 return False
         try:
             json.loads(self._text[self._at : end])

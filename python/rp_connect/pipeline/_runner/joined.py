@@ -13,28 +13,24 @@ from rp_connect.pipeline._runner.step import Step
 # Each expanding stage nests a loop, and Python compiles no more than 20 nested blocks.
 MAX_STAGES = 12
 
-# Stage {i} turns record r{i} into r{j}. The text holds nothing of the user's: functions are bound by name.
-_CALLS = {
-    Kind.MAP: """\
-r{j} = call{i}(r{i})
-if AWAITABLE[type(r{j})]:
-    r{j} = await r{j}
-""",
-    Kind.FILTER: """\
-keep = call{i}(r{i})
-if keep is not True and (keep is False or not (await keep if AWAITABLE[type(keep)] else keep)):
+# Stage {i} turns record {old} into {new}. The text holds nothing of the user's: functions are bound by name.
+# Remembering the last type that needed no awaiting makes that check one comparison.
+_CALL = """\
+{new} = call{i}({old})
+if type({new}) is not plain{i}:
+    if AWAITABLE[type({new})]:
+        {new} = await {new}
+    else:
+        plain{i} = type({new})
+"""
+_TEST = """\
+keep = call{i}({old})
+if keep is False or (keep is not True and not (await keep if AWAITABLE[type(keep)] else keep)):
     continue
-r{j} = r{i}
-""",
-    Kind.EXPAND: """\
-many{i} = call{i}(r{i})
-if AWAITABLE[type(many{i})]:
-    many{i} = await many{i}
-""",
-}
+"""
 _GUARD = """\
 except Exception as error:
-    out = await failed({i}, r{i}, error, out)
+    out = await failed({i}, {old}, error, out)
     continue
 """
 _EMIT_IF_FULL = """\
@@ -45,14 +41,20 @@ if len(out) >= limit:
 
 
 def _source_code(kinds: Sequence[Kind]) -> str:
-    body = f"out.append(r{len(kinds)})\n"
-    if Kind.EXPAND in kinds:
-        body += _EMIT_IF_FULL
-    for i, kind in reversed(list(enumerate(kinds))):
-        if kind is Kind.EXPAND:
-            body = f"for r{i + 1} in many{i}:\n{indent(body, '    ')}"
-        body = f"try:\n{indent(_CALLS[kind], '    ')}{_GUARD}".format(i=i, j=i + 1) + body
-    return f"async def loop(records):\n    out = []\n    for r0 in records:\n{indent(body, ' ' * 8)}    return out\n"
+    starts = "".join(f"plain{i} = " for i in range(len(kinds)))
+    code = f"async def loop(records):\n    out = []\n    {starts}None\n    for record in records:\n"
+    margin, record = " " * 8, "record"
+    for i, kind in enumerate(kinds):
+        call = indent(_TEST if kind is Kind.FILTER else _CALL, "    ")
+        code += indent(f"try:\n{call}{_GUARD}".format(i=i, old=record, new=f"result{i}"), margin)
+        if kind is Kind.MAP:
+            record = f"result{i}"
+        elif kind is Kind.EXPAND:
+            record = f"item{i}"
+            code += f"{margin}for {record} in result{i}:\n"
+            margin += "    "
+    code += indent(f"out.append({record})\n{_EMIT_IF_FULL if Kind.EXPAND in kinds else ''}", margin)
+    return f"{code}    return out\n"
 
 
 class JoinedStep(Step):

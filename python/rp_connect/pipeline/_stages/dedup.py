@@ -61,6 +61,8 @@ class DeduplicateStage(SimpleStage):
 
 
 _PLAIN = frozenset({str, int, type(None)})
+_SCALARS = _PLAIN | {float, bool}
+_TEXT = frozenset({str})
 
 
 def _frozen(key: Any) -> Hashable:
@@ -68,11 +70,14 @@ def _frozen(key: Any) -> Hashable:
     kind: Any = type(key)
     if kind in _PLAIN:
         return key  # type: ignore[no-any-return]
+    if kind is dict and _SCALARS.issuperset(map(type, key.values())) and _TEXT.issuperset(map(type, key)):
+        # A whole row is the usual case, and as text it takes the least memory.
+        return ascii(sorted(key.items())).encode()
     if isinstance(key, list | tuple):
         return (kind, *(key if _PLAIN.issuperset(map(type, key)) else map(_frozen, key)))
     if isinstance(key, Mapping):
-        if _PLAIN.issuperset(map(type, key.values())) and _PLAIN.issuperset(map(type, key)):
-            return dict, frozenset(key.items())
+        if kind is not dict:
+            return _frozen(dict(key))
         return dict, frozenset(zip(map(_frozen, key), map(_frozen, key.values()), strict=True))
     if isinstance(key, float):
         return float, key if key == key else "nan"
