@@ -5,6 +5,10 @@ package python
 import (
 	"embed"
 	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
 )
 
 //go:embed rp_connect/*.py rp_connect/*/*.py
@@ -26,4 +30,13 @@ func Sources() map[string]any {
 		return nil
 	})
 	return files
+}
+
+// Installed returns the folder that the wheel with this binary is installed in, or "" for a bare binary.
+func Installed() string {
+	binary, _ := os.Executable()
+	if folder, found := strings.CutSuffix(filepath.Dir(binary), "/rp_connect/bin"); found && utf8.ValidString(folder) {
+		return folder
+	}
+	return ""
 }

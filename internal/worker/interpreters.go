@@ -19,7 +19,8 @@ func init() {
 
 // bootstrapFrame is the argument of the runtime's start function.
 func bootstrapFrame(mode Mode, interpreterNumber int) []byte {
-	return frame.Encode(frame.Tuple{python.Sources(), map[string]any{"mode": string(mode), "interpreter": interpreterNumber}})
+	settings := map[string]any{"mode": string(mode), "interpreter": interpreterNumber, "installed": python.Installed()}
+	return frame.Encode(frame.Tuple{python.Sources(), settings})
 }
 
 func program(mode Mode, interpreterNumber int) cpython.Program {

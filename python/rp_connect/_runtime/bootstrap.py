@@ -4,20 +4,22 @@ It is run as text, before the package can be imported.
 """
 
 import sys
+from _imp import _fix_co_filename
 from _pickle import loads
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import ModuleType
+    from types import CodeType, ModuleType
     from typing import Any
 
 
 class EmbeddedPackage:
     """A finder and loader for sources by path, like ``rp_connect/_root.py``."""
 
-    def __init__(self, sources: dict[str, bytes]) -> None:
+    def __init__(self, sources: dict[str, bytes], installed: str) -> None:
         self._sources = sources
+        self._installed = installed
 
     def _path(self, name: str) -> str | None:
         stem = name.replace(".", "/")
@@ -34,7 +36,19 @@ class EmbeddedPackage:
 
     def exec_module(self, module: "ModuleType") -> None:
         path = self._path(module.__name__) or ""
-        exec(compile(self._sources[path], f"<embedded>/{path}", "exec", dont_inherit=True), module.__dict__)
+        exec(self._code(module.__name__, path), module.__dict__)
+
+    def _code(self, name: str, path: str) -> "CodeType":
+        """Compile a source. If the wheel that holds this binary has the same one, its cached bytecode saves that."""
+        source, filename = self._sources[path], f"<embedded>/{path}"
+        twin = SourceFileLoader(name, f"{self._installed}/{path}")
+        try:
+            if self._installed and twin.get_data(twin.path) == source and (code := twin.get_code(name)):
+                _fix_co_filename(code, filename)
+                return code
+        except OSError:
+            pass
+        return compile(source, filename, "exec", dont_inherit=True)
 
     def get_source(self, name: str) -> str:
         return self._sources[self._path(name) or ""].decode()
@@ -45,7 +59,7 @@ def start(frame: bytes, host_function: "Any" = None) -> "Any":
     sources, settings = loads(frame)
     for name in [name for name in sys.modules if name.partition(".")[0] == "rp_connect"]:
         del sys.modules[name]  # A .pth file or sitecustomize imported the installed copy.
-    sys.meta_path.insert(0, EmbeddedPackage(sources))
+    sys.meta_path.insert(0, EmbeddedPackage(sources, settings["installed"]))
 
     from rp_connect._runtime import isolation
 

@@ -6,7 +6,6 @@ import linecache
 import os
 import sys
 import time
-import traceback
 from types import TracebackType
 
 from rp_connect._runtime import isolation
@@ -93,6 +92,8 @@ def describe(error: BaseException) -> str:
 def format_traceback(error: BaseException) -> str:
     """Return a traceback without the runtime's frames."""
     try:
+        import traceback  # Slow to import, and most runs never need it.
+
         report = traceback.TracebackException.from_exception(error, limit=-100)
         unvisited = [report]
         while unvisited:

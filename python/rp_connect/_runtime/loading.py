@@ -20,7 +20,8 @@ _files: dict[str, tuple[int, ModuleType]] = {}
 def add_to_path(folders: list[str]) -> None:
     """Let modules be found in the working directory and the config's folder, after the environment."""
     sys.path += [folder for folder in reversed(folders) if folder not in sys.path]
-    importlib.invalidate_caches()
+    # A module may be new since the last reload. importlib.invalidate_caches() would cost 15 ms of imports.
+    sys.path_importer_cache.clear()
 
 
 def load(reference: str, folders: list[str]) -> Any:

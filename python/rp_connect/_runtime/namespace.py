@@ -15,8 +15,8 @@ from rp_connect._message import Message
 from rp_connect._resources import cache, metrics
 from rp_connect._root import Root
 from rp_connect._runtime import substitution
+from rp_connect._runtime.lazy_logging import SCRIPT_LOGGER
 from rp_connect._runtime.spec import Spec
-from rp_connect._runtime.stdio import log
 
 MODULE_PREFIX = "__rp_script_"
 
@@ -28,8 +28,11 @@ class Namespace:
         self._worker_id = worker_id
         self._spec = spec
         self._module = ModuleType(f"{MODULE_PREFIX}{worker_id}__")
-        self._provided = {"args": spec.args, "log": log, "Message": Message, "Root": Root}
-        self._provided |= {"cache": cache, "metrics": metrics}
+        self._provided = {"args": spec.args, "Message": Message, "Root": Root, "cache": cache, "metrics": metrics}
+        if any(word in spec.init + spec.script + spec.close for word in ("log", "eval", "exec", "globals")):
+            import logging
+
+            self._provided["log"] = logging.getLogger(SCRIPT_LOGGER)
         self.names = vars(self._module)
         self.names.update(self._provided)
         sys.modules[self._module.__name__] = self._module  # Where dataclasses and pydantic look up annotations.

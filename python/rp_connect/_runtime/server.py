@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from rp_connect._runtime import errors, host, interpreter, isolation, loading, stdio
+from rp_connect._runtime import errors, host, interpreter, isolation, lazy_logging, loading, stdio
 from rp_connect._runtime.frames import Socket, dumps, loads
 from rp_connect._runtime.spec import Spec
 from rp_connect._runtime.worker import Worker
@@ -59,6 +59,7 @@ def start(settings: dict[str, Any], host_function: Callable[[bytes], bytes] | No
     """Connect this interpreter to its host. In a child process, also serve until the host has no more use for it."""
     interpreter.OPERATIONS["lint"] = lint
     stdio.install()
+    lazy_logging.install()
     if host_function is None:
         _serve_as_child()
     else:

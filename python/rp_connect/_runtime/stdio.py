@@ -1,9 +1,8 @@
-"""Where `print` and `logging` go."""
+"""Where `print` goes."""
 
 from __future__ import annotations
 
 import io
-import logging
 import os
 import sys
 import threading
@@ -79,35 +78,9 @@ class _Text(io.TextIOWrapper):
         return len(text)
 
 
-class _EngineHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        try:
-            text = self.format(record)
-            if record.name not in ("root", log.name):
-                text = f"{record.name}: {text}"
-            (host.find() or host.Host(0)).log(_engine_level(record), text)
-        except Exception:
-            self.handleError(record)
-
-
-def _engine_level(record: logging.LogRecord) -> str:
-    if record.levelno >= logging.ERROR:
-        return "error"
-    if record.levelno >= logging.WARNING:
-        return "warn"
-    # A library's INFO is silent in ordinary Python, and may hold a URL with a token for every message.
-    return "info" if record.levelno >= logging.INFO and "-packages/" not in record.pathname else "debug"
-
-
-log = logging.getLogger("rp_connect.script")
-
-
 def install() -> None:
     sys.stdout = _Text(_streams[0], sys.stdout.encoding, sys.stdout.errors)  # type: ignore[type-var]
     sys.stderr = _Text(_streams[1], sys.stderr.encoding, sys.stderr.errors)  # type: ignore[type-var]
-    logging.root.addHandler(_EngineHandler())
-    logging.root.setLevel(logging.INFO)
-    log.setLevel(logging.DEBUG)  # The engine's own level decides.
 
 
 def flush() -> None:
