@@ -17,6 +17,7 @@ import (
 
 const (
 	decimal     = `{"type":"bytes","logicalType":"decimal","precision":5,"scale":2}`
+	duration    = `{"type":"fixed","name":"D","size":12,"logicalType":"duration"}`
 	date        = `{"type":"int","logicalType":"date"}`
 	timestamp   = `{"type":"long","logicalType":"timestamp-millis"}`
 	created     = `{"type":"record","name":"Created","fields":[{"name":"id","type":"long"}]}`
@@ -68,6 +69,8 @@ func TestJSONTakesTheRightBranchAndForm(t *testing.T) {
 		{linkedList, `{"next":{}}`, `{"next":{"n.Node":{"next":null}}}`},
 		{timestamp, `"2030-01-31T12:00:00.1239+02:00"`, `"2030-01-31T10:00:00.123Z"`},
 		{date, `"1969-12-31"`, `"1969-12-31"`},
+		{duration, `"P1M2DT3.5S"`, `"P1M2DT3.500S"`},
+		{duration, `"PT1H1M"`, `"P0M0DT3660.000S"`},
 		{decimal, `"-1.28"`, `"-1.28"`},
 		{decimal, `"1.2800"`, `"1.28"`},
 		{decimal, `"1E+2"`, `"100.00"`},
@@ -108,6 +111,8 @@ func TestNothingIsGuessedOrDropped(t *testing.T) {
 		{`{"type":"array","items":"bytes"}`, `["a!"]`, "base64"},
 		{`{"type":"fixed","name":"F","size":3}`, `"AAE="`, "expected the 3 bytes of F, got 2"},
 		{`{"type":"enum","name":"E","symbols":["A"]}`, `"B"`, `expected one of [A], got "B"`},
+		{duration, `"-P1D"`, "expected a duration"},
+		{duration, `"P9999999999D"`, "out of range"},
 		{decimal, `"1.005"`, "does not fit"},
 		{decimal, `"1000"`, "does not fit"},
 		{decimal, `"1e99999"`, "digits"},

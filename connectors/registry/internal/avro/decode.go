@@ -34,7 +34,7 @@ type decoder struct {
 	simplified bool // whether a value was given more plainly than `typed` would have
 }
 
-// Decode returns a value that Bloblang and JSON can take: dates, times of day, decimals and UUIDs are text, and a
+// Decode returns a value that Bloblang and JSON can take: logical types other than timestamps are text, and a
 // non-finite float is null. If it has any of those, `typed` gives the exact value. Otherwise `typed` is nil.
 func (s *Schema) Decode(data []byte, options DecodeOptions) (plain any, typed func() any, err error) {
 	d := decoder{DecodeOptions: options, data: data, items: int64(len(data)) + maxEmptyItems}
@@ -182,6 +182,8 @@ func (d *decoder) sized(s *Schema) (_ any, err error) {
 		return nil, err
 	case s.logical == nil:
 		return bytes.Clone(b), nil
+	case s.logical.class == classDuration:
+		return d.duration(b), nil
 	case s.logical.class == classUUID:
 		return d.uuid(s, b)
 	default:

@@ -48,6 +48,8 @@ func (e *encoder) value(s *Schema, value any) error {
 			return e.uuid(s, value)
 		case s.logical.class == classDecimal:
 			return e.decimal(s, value)
+		case s.logical.class == classDuration:
+			return e.duration(s, value)
 		case classOf(value) >= classText: // A number is taken as the count that is stored.
 			return e.moment(s, value)
 		}

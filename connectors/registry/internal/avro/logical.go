@@ -30,7 +30,7 @@ type logicalType struct {
 	tagged bool          // whether Redpanda Connect's tag for it names the logical type, as in "int.date"
 }
 
-// logicalTypes leaves out `duration`, and timestamps in nanoseconds, which Python's types could not hold whole.
+// logicalTypes leaves out timestamps in nanoseconds, which Python's datetime could not hold whole.
 // They keep their underlying type, as the specification asks of any that a reader does not know.
 var logicalTypes = map[string]*logicalType{
 	"int.date":                    {"date", classDate, day, time.DateOnly, true},
@@ -43,13 +43,14 @@ var logicalTypes = map[string]*logicalType{
 	"bytes.decimal":               {name: "decimal", class: classDecimal, tagged: true},
 	"fixed.decimal":               {name: "decimal", class: classDecimal},
 	"bytes.big-decimal":           bigDecimal,
+	"fixed.duration":              {name: "duration", class: classDuration},
 	"string.uuid":                 {name: "uuid", class: classUUID},
 	"fixed.uuid":                  {name: "uuid", class: classUUID},
 }
 
 func (s *Schema) setLogicalType(qualified string) {
 	s.tag, s.logical = s.name, logicalTypes[qualified]
-	if qualified == "fixed.uuid" && s.size != uuid.Size {
+	if qualified == "fixed.uuid" && s.size != uuid.Size || qualified == "fixed.duration" && s.size != durationSize {
 		s.logical = nil
 	}
 	if s.logical != nil && s.logical.tagged {

@@ -33,6 +33,7 @@ const (
 	classTimestamp
 	classLocal
 	classDecimal
+	classDuration
 	classUUID
 )
 
@@ -75,6 +76,8 @@ func classOf(value any) class {
 		return classBytes
 	case time.Time:
 		return classTimestamp
+	case time.Duration:
+		return classDuration
 	case logical.Date:
 		return classDate
 	case logical.TimeOfDay:
@@ -99,6 +102,8 @@ func textOf(value any) (string, bool) {
 		return string(v), true
 	case time.Time:
 		return v.Format(time.RFC3339Nano), true
+	case time.Duration:
+		return "PT" + strconv.FormatFloat(v.Seconds(), 'f', -1, 64) + "S", true
 	}
 	if classOf(value) >= classText {
 		return reflect.ValueOf(value).String(), true

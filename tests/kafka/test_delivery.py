@@ -1,0 +1,193 @@
+"""No record is lost, each key stays in order, and a clean stop repeats none."""
+
+import json
+import signal
+from collections import defaultdict
+
+import psutil
+import pytest
+
+from tests.kafka.clients import (
+    committed,
+    kafka_input,
+    kafka_output,
+    lines,
+    log,
+    produce,
+    producer,
+    read_all,
+    size,
+    stream,
+    unique,
+    values,
+)
+from tests.support import wait_until
+
+KEYS = 50
+
+
+def numbered(start, stop):
+    return ({"key": f"key-{n % KEYS}", "value": str(n)} for n in range(start, stop))
+
+
+def delivered(broker, topic):
+    """Each key's numbers as they arrived."""
+    by_key = defaultdict(list)
+    for record in read_all(broker, topic):
+        by_key[record.key()].append(int(record.value()))
+    return dict(by_key)
+
+
+def in_order(count):
+    return {f"key-{key}".encode(): list(range(key, count, KEYS)) for key in range(KEYS)}
+
+
+def without_repeats(by_key):
+    return {key: list(dict.fromkeys(numbers)) for key, numbers in by_key.items()}
+
+
+def pause(milliseconds):
+    """Holds each batch for a random time up to this, so that batches overtake each other if they can."""
+    return {
+        "sleep": {"duration": f"${{! if batch_index() == 0 {{ random_int(max: {milliseconds}) }} else {{ 0 }} }}ms"}
+    }
+
+
+class Group:
+    """Copies of one config that relay a topic of six partitions to another."""
+
+    def __init__(self, broker, start_config, **fields):
+        self.broker, self.name = broker, unique("group")
+        self.source, self.sink = broker.create_topic(6), broker.create_topic(6)
+        reader = kafka_input(broker, self.source, consumer_group=self.name, stop_at_end=False, **fields)
+        config = stream(reader, pause(300), output=kafka_output(broker, self.sink), threads=2)
+        self.start = lambda: start_config(config)
+        self.sent = 0
+
+    def join(self):
+        process = self.start()
+        wait_until(lambda: "assigned partitions" in log(process))
+        return process
+
+    def send(self, count):
+        """Produce, and return once the relaying is under way."""
+        before = size(self.broker, self.sink)
+        produce(self.broker, self.source, numbered(self.sent, self.sent + count))
+        self.sent += count
+        wait_until(lambda: size(self.broker, self.sink) > before)
+
+    def is_done(self):
+        return sum(offset or 0 for offset in committed(self.broker, self.name, self.source)) == self.sent
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_order_holds_with_many_threads(broker, run_config, partitions):
+    source, sink = broker.create_topic(partitions), broker.create_topic(2)
+    produce(broker, source, numbered(0, 10_000))
+    lines(run_config(stream(kafka_input(broker, source), pause(30), output=kafka_output(broker, sink), threads=8)))
+    assert delivered(broker, sink) == in_order(10_000)
+
+
+def test_unordered_processing_overtakes_but_loses_nothing(broker, run_config):
+    source, sink, group = broker.create_topic(), broker.create_topic(), unique("group")
+    produce(broker, source, numbered(0, 10_000))
+    unordered = {"enabled": True, "checkpoint_limit": 4000}
+    reader = kafka_input(broker, source, consumer_group=group, unordered_processing=unordered)
+    lines(run_config(stream(reader, pause(100), output=kafka_output(broker, sink), threads=8)))
+    numbers = [int(value) for value in values(broker, sink)]
+    assert numbers != sorted(numbers) == list(range(10_000))
+    assert committed(broker, group, source) == [10_000]
+
+
+def test_only_the_rejected_message_is_replayed_and_as_it_came(broker, run_config):
+    topic = broker.create_topic()
+    produce(broker, topic, map(str, range(5)))
+    fails_twice = 'meta fail = content() == "2" && counter() < 3\nroot = content().string() + "!"'
+    cases = [{"check": "@fail", "output": {"reject": "not yet"}}, {"output": {"stdout": {}}}]
+    seen = lines(
+        run_config(stream(kafka_input(broker, topic), {"mapping": fails_twice}, output={"switch": {"cases": cases}}))
+    )
+    assert sorted(seen) == ["0!", "1!", "2!", "3!", "4!"]
+
+
+def test_joining_and_stopping_cleanly_repeat_nothing(broker, start_config):
+    group = Group(broker, start_config, commit_period="1h")
+    first = group.join()
+    group.send(20_000)
+    second = group.join()
+    group.send(10_000)
+    assert first.stop() == 0
+    wait_until(lambda: size(broker, group.sink) >= group.sent)
+    assert second.stop(signal.SIGINT) == 0
+    assert group.is_done()
+    assert delivered(broker, group.sink) == in_order(group.sent)
+
+
+def test_a_killed_copy_loses_nothing(broker, start_config):
+    group = Group(broker, start_config, commit_period="500ms", session_timeout="2s")
+    victim, _ = group.join(), group.join()
+    group.send(15_000)
+    victim.kill()
+    assert not group.is_done()
+    wait_until(group.is_done)
+    assert without_repeats(delivered(broker, group.sink)) == in_order(group.sent)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("how", ["stop", "kill"])
+def test_a_killed_copy_and_a_restarted_broker_lose_nothing(apache_kafka, start_config, how):
+    group = Group(apache_kafka, start_config, commit_period="500ms", session_timeout="6s")
+    victim, survivor = group.join(), group.join()
+    group.send(60_000)
+    victim.kill()
+    assert not group.is_done()
+    getattr(apache_kafka, how)()
+    apache_kafka.start()
+    produce(apache_kafka, group.source, numbered(group.sent, group.sent + 5000))
+    group.sent += 5000
+    wait_until(group.is_done, 300)
+    assert survivor.stop() == 0
+    assert without_repeats(delivered(apache_kafka, group.sink)) == in_order(group.sent)
+
+
+def test_copies_that_stop_at_the_end_leave_nothing_unread(broker, start_config):
+    source, sink = broker.create_topic(4), broker.create_topic(4)
+    produce(broker, source, numbered(0, 30_000))
+    config = stream(kafka_input(broker, source), pause(200), output=kafka_output(broker, sink), threads=2)
+    assert [process.wait(120) for process in [start_config(config) for _ in range(3)]] == [0, 0, 0]
+    assert delivered(broker, sink) == in_order(30_000)
+
+
+def test_topics_that_are_deleted_and_made_again_are_followed(broker, start_config):
+    source, sink = broker.create_topic(), broker.create_topic()
+    start_config(stream(kafka_input(broker, source, stop_at_end=False), output=kafka_output(broker, sink)))
+    for value in (b"before", b"after"):
+        produce(broker, source, [value])
+        wait_until(lambda value=value: values(broker, sink) == [value], 120)
+        admin = broker.admin()
+        for topic, deletion in admin.delete_topics([source, sink]).items():
+            deletion.result(60)
+            broker.create_topic(name=topic)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+def test_memory_is_bounded_when_the_output_is_slow_and_the_topic_holds_gigabytes(apache_kafka, start_config):
+    topic, group = apache_kafka.create_topic(100), unique("group")
+    value, client = json.dumps("x" * 10_000), producer(apache_kafka, **{"queue.buffering.max.kbytes": 2**20})
+    for n in range(250_000):
+        client.produce(topic, value, partition=n % 100)
+        if n % 20_000 == 0:
+            client.flush(300)
+    assert client.flush(300) == 0
+
+    reader = kafka_input(apache_kafka, topic, consumer_group=group, commit_period="100ms")
+    process = start_config(stream(reader, output={"drop": {}, "processors": [pause(10)]}))
+    memory, peaks = psutil.Process(process.pid), []
+    wait_until(lambda: peaks.append(memory.memory_info().rss) or process.poll() is not None, 600)
+
+    assert sum(committed(apache_kafka, group, topic)) == 250_000
+    assert max(peaks) < 600 * 2**20
+    admin = apache_kafka.admin()
+    admin.delete_topics([topic])[topic].result(60)

@@ -1,0 +1,213 @@
+import base64
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import requests
+from confluent_kafka.schema_registry import Schema
+
+from tests.kafka.avro_clients import Registry, record
+from tests.kafka.clients import (
+    committed,
+    kafka_input,
+    kafka_output,
+    lines,
+    log,
+    produce,
+    size,
+    stream,
+    unique,
+    values,
+)
+from tests.support import wait_until
+
+COUNT = record("Count", n="long")
+EXPLAIN = {"catch": [{"mapping": 'root = "error: " + error()'}]}
+
+
+@pytest.fixture
+def gate(registry_url):
+    """A way in to the registry that answers with its `failure` while it has one: a status, or "hang up"."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            failure = server.failure
+            server.logins.add(self.headers["Authorization"])
+            if failure == "hang up":
+                return
+            answer = None if failure else requests.get(registry_url + self.path, timeout=60)
+            self.send_response(failure or answer.status_code)
+            self.end_headers()
+            self.wfile.write(b"no" if failure else answer.content)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.failure, server.logins = None, set()
+        server.registry = Registry(f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("failure", ["hang up", 503, 401, 404])
+@pytest.mark.parametrize("side", ["decode", "encode"])
+def test_an_outage_delays_messages_and_harms_none(dev_broker, registry, gate, start_config, side, failure):
+    source, sink = dev_broker.create_topic(), dev_broker.create_topic()
+    sent = [registry.serializer(source, COUNT)({"n": n}) for n in range(50)]
+    produce(dev_broker, source, sent)
+    gate.failure = failure
+    decoding, encoding = (gate.registry, registry) if side == "decode" else (registry, gate.registry)
+    steps = [decoding.decoder(), encoding.encoder(f"{source}-value")]
+    process = start_config(stream(kafka_input(dev_broker, source), *steps, output=kafka_output(dev_broker, sink)))
+
+    wait_until(lambda: log(process).count("Cannot use the schema registry") >= 2)
+    assert size(dev_broker, sink) == 0
+    gate.failure = None
+
+    assert process.wait(60) == 0
+    assert values(dev_broker, sink) == sent
+
+
+def test_stopping_during_an_outage_writes_and_commits_nothing(dev_broker, registry, gate, start_config):
+    source, sink, group = dev_broker.create_topic(), dev_broker.create_topic(), unique("group")
+    produce(dev_broker, source, [registry.serializer(source, COUNT)({"n": 1})])
+    gate.failure = 503
+    reader = kafka_input(dev_broker, source, consumer_group=group, auto_replay_nacks=False)
+    output = kafka_output(dev_broker, sink)
+    process = start_config(stream(reader, gate.registry.decoder(), output=output, shutdown_timeout="1500ms"))
+    wait_until(lambda: "Cannot use the schema registry" in log(process))
+    process.stop()
+    assert (size(dev_broker, sink), committed(dev_broker, group, source)) == (0, [None])
+
+
+def test_a_refresh_finds_a_new_version_and_survives_an_outage(registry, gate, start_config):
+    subject = unique("subject")
+    first = registry.register(subject, COUNT)
+    schema_id = {"mapping": 'root = "id=" + content().slice(1, 5).encode("hex")'}
+    process = start_config(stream({"stdin": {}}, gate.registry.encoder(subject, refresh_period="1ns"), schema_id))
+
+    def next_id():
+        seen = process.output().count("\n")
+        process.send('{"n": 1}\n')
+        wait_until(lambda: process.output().count("\n") > seen)
+        return int(process.output().split("id=")[-1], 16)
+
+    assert next_id() == first
+    second, gate.failure = registry.register(subject, record("Count", n=["long", "null"])), 503
+    assert next_id() == first
+    gate.failure = None
+    assert next_id() == second
+
+
+def test_the_password_reaches_the_registry_and_no_log(registry, gate, start_config, run_config):
+    gate.failure = 401
+    login = {"basic_auth": {"enabled": True, "username": "me", "password": "hunter2"}}
+    in_url = {"url": gate.registry.url.replace("//", "//me:hunter2@")}
+    for fields in (login, in_url):
+        config = stream({"stdin": {}}, gate.registry.encoder("any", **fields), logger={"level": "TRACE"})
+        process = start_config(config)
+        process.send("{}\n")
+        wait_until(lambda process=process: "401 Unauthorized" in log(process))
+        echo = run_config(config, command="echo").stdout
+        assert "schema_registry_encode" in echo
+        assert "hunter2" not in log(process) + echo
+    assert gate.logins == {"Basic " + base64.b64encode(b"me:hunter2").decode()}
+
+
+def test_a_bad_record_is_flagged_alone_with_its_cause(dev_broker, registry, run_config):
+    topic = dev_broker.create_topic()
+    good = registry.serializer(topic, COUNT)({"n": 300})
+    protobuf = registry.client.register_schema(unique("p"), Schema('syntax = "proto3"; message M {}', "PROTOBUF"))
+    causes = {
+        b'{"n": 1}': "expected a zero byte and a schema id",
+        b"": "expected a zero byte and a schema id",
+        good[:-1]: "field n: the data ends too soon",
+        good + b"x": "left over",
+        b"\0\x7f\0\0\0": f"with schema {0x7F000000}",
+        b"\0" + protobuf.to_bytes(4) + b"\0": "PROTOBUF",
+    }
+    produce(dev_broker, topic, [each for bad in causes for each in (bad, good)])
+
+    seen = lines(run_config(stream(kafka_input(dev_broker, topic), registry.decoder(), EXPLAIN)))
+
+    assert seen[1::2] == ['{"n":300}'] * len(causes)
+    for line, cause in zip(seen[::2], causes.values(), strict=True):
+        assert line.startswith("error: ")
+        assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ('root.v = b"text"', 'field v: "dGV4dA==" is ambiguous'),
+        ('root.v = {"bytes": b"text"}', None),
+        ("root.v = 5", "field v: expected [string bytes], got 5"),
+        ('root = "prose"', "expected JSON for Holder"),
+    ],
+)
+def test_what_a_script_cannot_say_in_json_is_flagged(registry, run_config, script, cause):
+    encoder = registry.encoder(unique("subject"), schema=json.dumps(record("Holder", v=["string", "bytes"])))
+    steps = [{"python": {"script": script}}, encoder, {"try": [registry.decoder(avro={"raw_unions": False})]}, EXPLAIN]
+    (line,) = lines(run_config(stream({"stdin": {}}, *steps), "{}\n"))
+    assert (cause or '{"v":{"bytes":"dGV4dA=="}}') in line
+
+
+def test_an_unencoded_message_halts_only_its_partition_until_the_schema_allows_it(broker, registry, start_config):
+    source, sink, group = broker.create_topic(2), broker.create_topic(), unique("group")
+    registry.register(f"{sink}-value", COUNT)
+    produce(broker, source, [{"value": '{"n": "one"}', "partition": 0}])
+    reader = kafka_input(broker, source, consumer_group=group, stop_at_end=False, commit_period="100ms")
+    process = start_config(stream(reader, registry.encoder(f"{sink}-value"), output=kafka_output(broker, sink)))
+    wait_until(lambda: f"Partition {source}:0 is halted at offset 0" in log(process))
+    assert "field n: expected long" in log(process)
+
+    produce(broker, source, [{"value": '{"n": 2}', "partition": 0}, {"value": '{"n": 3}', "partition": 1}])
+    wait_until(lambda: committed(broker, group, source) == [None, 1])
+    registry.register(f"{sink}-value", record("Count", n=["long", "string"]))
+    wait_until(lambda: committed(broker, group, source) == [2, 1])
+
+    assert [registry.deserialize(sink, value)["n"] for value in values(broker, sink)] == [3, "one", 2]
+
+
+def test_without_replays_an_unencoded_message_is_logged_and_committed(broker, registry, run_config):
+    source, sink, group = broker.create_topic(), broker.create_topic(), unique("group")
+    registry.register(f"{sink}-value", COUNT)
+    produce(broker, source, ['{"n": 1}', "{}", '{"n": 3}'])
+    reader = kafka_input(broker, source, consumer_group=group, auto_replay_nacks=False)
+
+    result = run_config(stream(reader, registry.encoder(f"{sink}-value"), output=kafka_output(broker, sink)))
+
+    assert "the first at offset 1" in result.stdout + result.stderr
+    assert [registry.deserialize(sink, value)["n"] for value in values(broker, sink)] == [1, 3]
+    assert committed(broker, group, source) == [3]
+
+
+def test_a_record_that_was_not_decoded_is_not_encoded_either(registry, run_config):
+    steps = [registry.decoder(), registry.encoder(unique("subject"), schema='"string"'), EXPLAIN]
+    (line,) = lines(run_config(stream({"stdin": {}}, *steps), "not Avro\n"))
+    assert "cannot encode" in line
+    assert "already failed: cannot decode" in line
+
+
+def test_a_missing_subject_is_named(registry, run_config):
+    (line,) = lines(run_config(stream({"stdin": {}}, registry.encoder("nowhere-value"), EXPLAIN), "{}\n"))
+    assert "nowhere-value" in line
+    assert "not found" in line
+
+
+@pytest.mark.parametrize(
+    ("fields", "complaint"),
+    [
+        ({"url": "localhost:8081"}, "url must be like"),
+        ({"schema": '{"type": "recrod"}'}, "not a valid Avro schema"),
+        ({"schema": '"long"', "version": 1}, "only one of version and schema"),
+        ({"version": 0}, "version must be at least 1"),
+    ],
+)
+def test_a_wrong_config_stops_the_start(registry, run_config, fields, complaint):
+    result = run_config(stream({"stdin": {}}, registry.encoder("subject", **fields)))
+    assert result.returncode != 0
+    assert complaint in result.stderr + result.stdout
