@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -108,6 +109,23 @@ func TestOnlyAcknowledgedPrefixesAreCommitted(t *testing.T) {
 	}
 }
 
+func TestBatchesGrowOnlyWhileTheyAreQuick(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, _ := testBacklog(0)
+		addRecords(b, 0, 0, 20_000, 1)
+		var sizes []int
+		for _, takes := range []time.Duration{0, 0, 2 * quickBatch, 2 * quickBatch, 0} {
+			f := mustNext(t, b)
+			sizes = append(sizes, len(f.records))
+			time.Sleep(takes)
+			b.settle(f)
+		}
+		if want := []int{500, 1000, 2000, 500, 500}; !slices.Equal(sizes, want) {
+			t.Errorf("got batches of %v, want %v", sizes, want)
+		}
+	})
+}
+
 func TestAStalledPartitionIsPausedUntilItMoves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, client := testBacklog(0)
@@ -147,7 +165,7 @@ func TestFetchingWaitsWhileManyPartitionsFillTheBacklog(t *testing.T) {
 func TestRevokingWaitsForThePipelineButNotForReplays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, client := testBacklog(0)
-		addRecords(b, 0, 0, maxBatchRecords+1, 1)
+		addRecords(b, 0, 0, baseBatchRecords+1, 1)
 		addRecords(b, 1, 0, 1, 1)
 		running, rejected := mustNext(t, b), mustNext(t, b)
 		b.replay(rejected, rejected.records, 0)
@@ -156,7 +174,7 @@ func TestRevokingWaitsForThePipelineButNotForReplays(t *testing.T) {
 		synctest.Wait()
 		b.settle(running)
 		synctest.Wait()
-		if len(b.partitions) > 0 || len(client.marked) != 1 || client.marked[0] != maxBatchRecords {
+		if len(b.partitions) > 0 || len(client.marked) != 1 || client.marked[0] != baseBatchRecords {
 			t.Errorf("still has %v, and committed %v", b.partitions, client.marked)
 		}
 		b.stopAt(nil)

@@ -2,18 +2,11 @@ package kafka
 
 import (
 	"context"
-	"errors"
-	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
-)
-
-const (
-	firstReplayDelay = 10 * time.Millisecond
-	maxReplayDelay   = 2 * time.Second
 )
 
 // input replays rejected messages itself. The engine's wrapper would hold up every partition while it backs
@@ -51,30 +44,12 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 			backlog.settle(f)
 			continue
 		}
+		f.halts = in.conf.replay && in.conf.checkpointLimit == 0
 		return f.messages(), func(_ context.Context, err error) error {
-			in.acknowledge(backlog, f, err)
+			in.acknowledge(f, err)
 			return nil
 		}, nil
 	}
-}
-
-func (in *input) acknowledge(backlog *backlog, f *flight, err error) {
-	if err == nil {
-		backlog.settle(f)
-		return
-	}
-	rejected := f.rejected(err)
-	id, offset := f.partition.id, rejected[0].Offset
-	if !in.conf.replay {
-		in.log.Errorf("Skipping %d rejected records of partition %s, the first at offset %d: %v", len(rejected), id, offset, err)
-		backlog.settle(f)
-		return
-	}
-	f.rejections++
-	if f.rejections&(f.rejections-1) == 0 { // Ever more rarely: the 1st, 2nd, 4th, 8th...
-		in.log.Errorf("Partition %s is halted at offset %d until that record is delivered (attempt %d): %v", id, offset, f.rejections, err)
-	}
-	backlog.replay(f, rejected, min(firstReplayDelay<<min(f.rejections-1, 10), maxReplayDelay))
 }
 
 func (in *input) Close(context.Context) error {
@@ -94,10 +69,16 @@ type origin struct {
 
 type originKey struct{}
 
+// originOf returns nil for a message that is no copy of a consumed one.
+func originOf(msg *service.Message) *origin {
+	o, _ := msg.Context().Value(originKey{}).(*origin)
+	return o
+}
+
 func (o *origin) Value(key any) any {
 	switch key.(type) {
 	case originKey:
-		return o.record
+		return o
 	case kafkamsg.ProgressKey:
 		return func() { o.flight.backlog.progress(o.flight, o.record) }
 	}
@@ -141,31 +122,4 @@ func (f *flight) messages() service.MessageBatch {
 		batch[i] = msg
 	}
 	return batch
-}
-
-// rejected returns the records that an error is about. That is all of them, unless each failed message can be traced.
-func (f *flight) rejected(err error) []*kgo.Record {
-	batchErr, ok := errors.AsType[*service.BatchError](err)
-	if !ok {
-		return f.records
-	}
-	failed := map[*kgo.Record]bool{}
-	//nolint:staticcheck // Its successor passes over failed messages that it cannot trace, which would lose them.
-	batchErr.WalkMessages(func(_ int, msg *service.Message, err error) bool {
-		if err != nil {
-			record, _ := msg.Context().Value(originKey{}).(*kgo.Record)
-			failed[record] = true
-		}
-		return true
-	})
-	var rejected []*kgo.Record
-	for _, r := range f.records {
-		if failed[r] {
-			rejected = append(rejected, r)
-		}
-	}
-	if len(rejected) == 0 || failed[nil] {
-		return f.records
-	}
-	return rejected
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/rp-connect-python/rp-connect-python/internal/batching"
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkaconn"
+	"github.com/rp-connect-python/rp-connect-python/internal/launch"
 )
 
 type output struct {
@@ -19,7 +21,12 @@ type output struct {
 	options    []kgo.Opt
 	template   *recordTemplate
 	client     *kgo.Client
+
+	// rejectsToInput is false where another output may take or drop what this one rejects.
+	rejectsToInput bool
 }
+
+var errHeldBack = errors.New("held back behind an earlier record of its partition")
 
 func newOutput(conf *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
 	connection, connectionErr := kafkaconn.FromConfig(conf)
@@ -27,10 +34,12 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 	template, templateErr := newRecordTemplate(conf)
 	policy, policyErr := batching.Policy(conf)
 	maxInFlight, maxInFlightErr := conf.FieldMaxInFlight()
-	if err := errors.Join(connectionErr, optionsErr, templateErr, policyErr, maxInFlightErr); err != nil {
+	if err := errors.Join(connectionErr, cmp.Or(optionsErr, templateErr), policyErr, maxInFlightErr); err != nil {
 		return nil, policy, 0, err
 	}
 	out := &output{connection: connection, options: append(options, kafkaconn.WithLogger(res.Logger())), template: template}
+	_, path := launch.Place(res)
+	out.rejectsToInput = slices.Index(path, "output") == 0 && !slices.Contains(path, "fallback") && !slices.Contains(path, "drop_on")
 	return out, policy, maxInFlight, kgo.ValidateOpts(connection.Options(options...)...)
 }
 
@@ -46,12 +55,23 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 		sendable = make([]*kgo.Record, 0, len(batch))
 		failures = map[*kgo.Record]error{}
 		fill     = out.template.forBatch(batch)
+		halted   []*flight
 	)
-	for i := range records {
-		if err := fill(i, &records[i]); err != nil {
-			failures[&records[i]] = err
-		} else {
+	for i, msg := range batch {
+		if len(halted) > 0 {
+			if from := originOf(msg); from != nil && slices.Contains(halted, from.flight) {
+				failures[&records[i]] = errHeldBack
+				continue
+			}
+		}
+		err := fill(i, &records[i])
+		if err == nil {
 			sendable = append(sendable, &records[i])
+			continue
+		}
+		failures[&records[i]] = err
+		if from := originOf(msg); from != nil && from.flight.halts && out.rejectsToInput {
+			halted = append(halted, from.flight)
 		}
 	}
 

@@ -2,14 +2,18 @@ package kafka
 
 import (
 	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
 	// A batch is large enough to hide the engine's cost for each, and small enough to drain at shutdown.
-	maxBatchRecords = 500
-	maxBatchBytes   = 1 << 20
+	// Each also waits for a round trip to the output, so batches grow for as long as they are quick.
+	baseBatchRecords = 500
+	maxBatchBytes    = 1 << 20
+	maxBatchGrowth   = 3 // doublings
+	quickBatch       = 250 * time.Millisecond
 
 	// recordOverhead is about what a record costs in memory beside its own bytes.
 	recordOverhead = 256
@@ -31,6 +35,7 @@ type partition struct {
 	flights     []*flight
 	flying      int // the records in flights
 	flyingBytes int
+	growth      int // how many times baseBatchRecords is doubled
 
 	scheduled bool // whether it is in the backlog's queue
 	paused    bool
@@ -46,7 +51,10 @@ type flight struct {
 	next          kgo.EpochOffset // what to commit once it is settled
 	reached       kgo.EpochOffset // what to commit meanwhile, if its first records are done
 	count, bytes  int
+	launched      time.Time
 
+	halts      bool          // whether a rejection holds up the partition, to keep its order
+	overtakers []*kgo.Record // delivered ahead of a rejected record with the same key
 	rejections int
 	inPipeline bool // false once settled, and while it waits to be replayed
 	settled    bool
@@ -73,20 +81,19 @@ func (p *partition) add(records []*kgo.Record) {
 
 // room is how many records may be handed out now. A checkpointLimit of 0 allows one batch at a time.
 func (p *partition) room(checkpointLimit int) int {
-	room := min(len(p.waiting), maxBatchRecords)
 	switch {
 	case checkpointLimit > 0:
-		return min(room, checkpointLimit-p.flying)
+		return min(len(p.waiting), baseBatchRecords, checkpointLimit-p.flying)
 	case len(p.flights) > 0:
 		return 0
 	default:
-		return room
+		return min(len(p.waiting), baseBatchRecords<<p.growth)
 	}
 }
 
 // launch hands out up to `room` records.
 func (p *partition) launch(room int) *flight {
-	f := &flight{partition: p, highWatermark: p.highWatermark, records: make([]*kgo.Record, 0, room)}
+	f := &flight{partition: p, highWatermark: p.highWatermark, records: make([]*kgo.Record, 0, room), launched: time.Now()}
 	for ; f.count < room && f.bytes < maxBatchBytes; f.count++ {
 		r := p.waiting[f.count]
 		if !r.Attrs.IsControl() {
@@ -109,6 +116,11 @@ func (p *partition) launch(room int) *flight {
 func (p *partition) settle(f *flight) (next kgo.EpochOffset, moved bool) {
 	f.settled, f.inPipeline, f.records = true, false, nil
 	p.flyingBytes -= f.bytes
+	if time.Since(f.launched) > quickBatch {
+		p.growth = 0
+	} else if f.count == baseBatchRecords<<p.growth {
+		p.growth = min(p.growth+1, maxBatchGrowth)
+	}
 	for len(p.flights) > 0 && p.flights[0].settled {
 		next, moved = p.flights[0].next, true
 		p.flying -= p.flights[0].count

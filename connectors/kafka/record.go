@@ -21,6 +21,8 @@ type recordTemplate struct {
 	// keyType gives the type of the key's value, if the key is a single expression.
 	keyType *service.InterpolatedString
 	headers *service.MetadataFilter
+
+	maxBytes int32
 }
 
 func newRecordTemplate(conf *service.ParsedConfig) (*recordTemplate, error) {
@@ -39,7 +41,8 @@ func newRecordTemplate(conf *service.ParsedConfig) (*recordTemplate, error) {
 	key, keyErr := conf.FieldString(fieldKey)
 	partitioner, partitionerErr := conf.FieldString(fieldPartitioner)
 	headers, headersErr := conf.FieldMetadataFilter(fieldMetadata)
-	if err := errors.Join(keyErr, partitionerErr, headersErr); err != nil {
+	maxBytes, maxBytesErr := fieldSize(conf, fieldMaxMessageBytes, 512)
+	if err := errors.Join(keyErr, partitionerErr, headersErr, maxBytesErr); err != nil {
 		return nil, err
 	}
 	if t.topic == nil {
@@ -48,7 +51,7 @@ func newRecordTemplate(conf *service.ParsedConfig) (*recordTemplate, error) {
 	if (partitioner == "manual") != (t.partition != nil) {
 		return nil, errors.New(partitionNeedsManual)
 	}
-	t.headers = headers
+	t.headers, t.maxBytes = headers, maxBytes
 
 	// This parses only if all that is between the outer braces is one expression.
 	if inner, ok := strings.CutPrefix(key, "${!"); ok && strings.HasSuffix(inner, "}") && !strings.Contains(inner, "${!") {
@@ -97,6 +100,10 @@ func (t *recordTemplate) forBatch(batch service.MessageBatch) func(int, *kgo.Rec
 			r.Timestamp = time.UnixMilli(millis)
 		}
 		r.Headers = t.recordHeaders(batch[i])
+		// The client would find this too, but only once the records after it had been sent.
+		if size := recordSize(r) - recordOverhead; size > int(t.maxBytes) {
+			return fmt.Errorf("MESSAGE_TOO_LARGE: the record has %d bytes, and %s is %d", size, fieldMaxMessageBytes, t.maxBytes)
+		}
 		return nil
 	}
 }

@@ -2,12 +2,12 @@ package component
 
 import (
 	"errors"
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/launch"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
@@ -65,20 +65,10 @@ type place struct {
 	path   []string
 }
 
-// placeOf reads what the engine's manager knows and its API leaves out. If that ever moves, the place is empty: no
-// thread is shared, which is slower but as right.
+// placeOf is empty if the engine keeps it hidden. Then no thread is shared, which is slower but as right.
 func placeOf(resources *service.Resources) place {
-	unwrap := reflect.ValueOf(resources.XUnwrapper()).MethodByName("Unwrap")
-	if !unwrap.IsValid() {
-		return place{}
-	}
-	manager := unwrap.Call(nil)[0].Interface()
-	located, ok := manager.(interface{ Path() []string })
-	stream := reflect.Indirect(reflect.ValueOf(manager)).FieldByName("stream")
-	if !ok || stream.Kind() != reflect.String {
-		return place{}
-	}
-	return place{stream: stream.String(), path: located.Path()}
+	stream, path := launch.Place(resources)
+	return place{stream, path}
 }
 
 // runsInTurn reports whether a message meets this processor and the stream's others one after another.

@@ -110,6 +110,32 @@ def test_only_the_rejected_message_is_replayed_and_as_it_came(broker, run_config
     assert sorted(seen) == ["0!", "1!", "2!", "3!", "4!"]
 
 
+def test_a_key_ends_on_its_newest_record_when_an_older_one_is_replayed(broker, run_config):
+    source, sink, group = broker.create_topic(), broker.create_topic(), unique("group")
+    produce(broker, source, [{"key": value[0], "value": value} for value in ["a1", "b1", "a2", "b2", "a3"]])
+    fails_twice = {"mutation": 'meta x = if content() == "a1" && counter() < 3 { throw("not yet") }'}
+    output = {"reject_errored": kafka_output(broker, sink)}
+    lines(run_config(stream(kafka_input(broker, source, consumer_group=group), fails_twice, output=output)))
+    assert values(broker, sink) == b"b1 a2 b2 a3 a1 a3".split()
+    assert committed(broker, group, source) == [5]
+
+
+@pytest.mark.parametrize("wrapper", ["none", "switch", "fallback", "drop_on"])
+def test_later_records_wait_for_an_unwritable_one_unless_it_is_set_aside(broker, run_config, wrapper):
+    source, sink = broker.create_topic(), broker.create_topic()
+    produce(broker, source, ["1", "2", "3"])
+    too_large_twice = {"mapping": 'root = if content() == "2" && counter() < 3 { "x".repeat(2000) }'}
+    plain = kafka_output(broker, sink, max_message_bytes="1KB")
+    output, expected = {
+        "none": (plain, b"1 2 3"),
+        "switch": ({"switch": {"cases": [{"output": plain}, {"output": {"drop": {}}}]}}, b"1 2 3"),
+        "fallback": ({"fallback": [plain, {"drop": {}}]}, b"1 3"),
+        "drop_on": ({"drop_on": {"error": True, "output": plain}}, b"1 3"),
+    }[wrapper]
+    lines(run_config(stream(kafka_input(broker, source), too_large_twice, output=output)))
+    assert values(broker, sink) == expected.split()
+
+
 def test_joining_and_stopping_cleanly_repeat_nothing(broker, start_config):
     group = Group(broker, start_config, commit_period="1h")
     first = group.join()

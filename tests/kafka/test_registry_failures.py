@@ -54,21 +54,21 @@ def gate(registry_url):
 
 @pytest.mark.parametrize("failure", ["hang up", 503, 401, 404])
 @pytest.mark.parametrize("side", ["decode", "encode"])
-def test_an_outage_delays_messages_and_harms_none(dev_broker, registry, gate, start_config, side, failure):
-    source, sink = dev_broker.create_topic(), dev_broker.create_topic()
+def test_an_outage_delays_messages_and_harms_none(broker, registry, gate, start_config, side, failure):
+    source, sink = broker.create_topic(), broker.create_topic()
     sent = [registry.serializer(source, COUNT)({"n": n}) for n in range(50)]
-    produce(dev_broker, source, sent)
+    produce(broker, source, sent)
     gate.failure = failure
     decoding, encoding = (gate.registry, registry) if side == "decode" else (registry, gate.registry)
     steps = [decoding.decoder(), encoding.encoder(f"{source}-value")]
-    process = start_config(stream(kafka_input(dev_broker, source), *steps, output=kafka_output(dev_broker, sink)))
+    process = start_config(stream(kafka_input(broker, source), *steps, output=kafka_output(broker, sink)))
 
     wait_until(lambda: log(process).count("Cannot use the schema registry") >= 2)
-    assert size(dev_broker, sink) == 0
+    assert size(broker, sink) == 0
     gate.failure = None
 
     assert process.wait(60) == 0
-    assert values(dev_broker, sink) == sent
+    assert values(broker, sink) == sent
 
 
 def test_stopping_during_an_outage_writes_and_commits_nothing(dev_broker, registry, gate, start_config):
@@ -158,7 +158,7 @@ def test_what_a_script_cannot_say_in_json_is_flagged(registry, run_config, scrip
 def test_an_unencoded_message_halts_only_its_partition_until_the_schema_allows_it(broker, registry, start_config):
     source, sink, group = broker.create_topic(2), broker.create_topic(), unique("group")
     registry.register(f"{sink}-value", COUNT)
-    produce(broker, source, [{"value": '{"n": "one"}', "partition": 0}])
+    produce(broker, source, [{"value": value, "partition": 0} for value in ('{"n": "one"}', '{"n": 1}')])
     reader = kafka_input(broker, source, consumer_group=group, stop_at_end=False, commit_period="100ms")
     process = start_config(stream(reader, registry.encoder(f"{sink}-value"), output=kafka_output(broker, sink)))
     wait_until(lambda: f"Partition {source}:0 is halted at offset 0" in log(process))
@@ -167,9 +167,9 @@ def test_an_unencoded_message_halts_only_its_partition_until_the_schema_allows_i
     produce(broker, source, [{"value": '{"n": 2}', "partition": 0}, {"value": '{"n": 3}', "partition": 1}])
     wait_until(lambda: committed(broker, group, source) == [None, 1])
     registry.register(f"{sink}-value", record("Count", n=["long", "string"]))
-    wait_until(lambda: committed(broker, group, source) == [2, 1])
+    wait_until(lambda: committed(broker, group, source) == [3, 1])
 
-    assert [registry.deserialize(sink, value)["n"] for value in values(broker, sink)] == [3, "one", 2]
+    assert [registry.deserialize(sink, value)["n"] for value in values(broker, sink)] == [3, "one", 1, 2]
 
 
 def test_without_replays_an_unencoded_message_is_logged_and_committed(broker, registry, run_config):
