@@ -20,6 +20,9 @@ class Registry:
         """`references` maps names to subjects. Returns the schema's id."""
         return self.client.register_schema(subject, self._schema(schema, references))
 
+    def latest(self, subject):
+        return json.loads(self.client.get_latest_version(subject).schema.schema_str)
+
     def serializer(self, topic, schema, part="value", references=None):
         serialize = AvroSerializer(self.client, self._schema(schema, references))
         return lambda value: serialize(value, SerializationContext(topic, part))

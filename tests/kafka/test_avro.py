@@ -85,11 +85,14 @@ def show(dev_broker, registry, run_config):
     return run
 
 
-@pytest.mark.parametrize(
-    "steps", [[], [COPY], [{"mapping": "root = this"}], [{"mapping": "root = content()"}]], ids=str
-)
+@pytest.mark.parametrize("steps", [[], [COPY], [{"mapping": "root = this"}]], ids=str)
 def test_every_type_comes_back_the_same(relay, steps):
     assert repr(relay(SCHEMA, VALUES, *steps)) == repr(VALUES)
+
+
+def test_every_type_comes_back_equal_from_the_engines_json(relay):
+    """That JSON writes 3.0 as 3, so a union of numbers may take another branch."""
+    assert relay(SCHEMA, VALUES, {"mapping": "root = content()"}) == VALUES
 
 
 def test_every_type_comes_back_the_same_in_tagged_form(relay):
