@@ -29,7 +29,7 @@ func Doctor() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
 		Usage: "Show the Python that would be used, and try each mode on it",
-		Flags: []cli.Flag{&cli.StringFlag{Name: "exe", Usage: "the Python to examine, as in a component's `exe`"}},
+		Flags: []cli.Flag{&cli.StringFlag{Name: "exe", Usage: "the `PYTHON` to examine, as in a component's exe field"}},
 		Action: func(c *cli.Context) error {
 			return examine(c.Context, c.String("exe"), c.App.Writer)
 		},
@@ -48,15 +48,18 @@ func examine(ctx context.Context, exe string, out io.Writer) error {
 		build = ", free-threaded"
 	}
 	report("python", fmt.Sprintf("%s (%s%s)", python.Executable, python.Version, build))
-	library, err := python.Library()
-	if err != nil {
-		library = "not found"
+	library, missing := python.Library()
+	if missing != nil {
+		library = missing.Error()
 	}
 	report("libpython", library)
 
 	result := errors.New("no mode works")
 	for _, mode := range worker.Modes {
 		switch codec, err := try(ctx, exe, mode); {
+		case missing != nil && err != nil && err.Error() == missing.Error():
+			report(string(mode), "does not work without libpython")
+			continue
 		case err != nil:
 			report(string(mode), "does not work: "+err.Error())
 			continue

@@ -70,7 +70,8 @@ func start(python *Python, library string, program Program) (*Runtime, error) {
 	}
 	// A library of another version would start without a word, and without the environment's packages.
 	if version := goString(pointer[byte](api.getVersion.call())); !strings.HasPrefix(version, fmt.Sprintf("3.%d.", python.Minor)) {
-		return nil, fmt.Errorf("%s is Python %s, but %s is %s", python.Executable, python.Version, library, version)
+		return nil, fmt.Errorf("%s is Python %s, but %s is %s: repair that installation, or use `mode: process`",
+			python.Executable, python.Version, library, version)
 	}
 	runtime := &Runtime{Python: python, tasks: make(chan func(*Thread))}
 	started := make(chan error)

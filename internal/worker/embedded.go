@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/cpython"
@@ -39,7 +38,7 @@ func startEmbedded(python *cpython.Python, config *Config, index int) (*embedded
 	}
 	e := &embedded{interpreter: runtime.Main}
 	if config.Mode != Global {
-		if e.sub, err = takeSubInterpreter(runtime, config.Mode, fmt.Sprint(config.Name, " ", index)); err != nil {
+		if e.sub, err = takeSubInterpreter(runtime, config, index); err != nil {
 			return nil, err
 		}
 		e.interpreter = e.sub.Interpreter

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/cpython"
@@ -30,9 +31,31 @@ func program(mode Mode, interpreterNumber int) cpython.Program {
 // subInterpreter is kept for later workers, since one that is ended leaks megabytes and may crash.
 type subInterpreter struct {
 	*cpython.Interpreter
-	mode  Mode
-	owner string // Its last worker, which may have imported a package that only one interpreter can have.
-	inUse bool
+	number int
+	mode   Mode
+	owner  string // Its last worker.
+	inUse  bool
+}
+
+// suitability ranks an idle interpreter for a worker, which must not have it if the rank is 0. One that has imported a
+// package that no other can is kept for a worker that is likely to need it.
+func (s *subInterpreter) suitability(owner, code string) int {
+	hasPackage, hasNamedPackage := false, false
+	for name, number := range claims.Range {
+		if number == int64(s.number) {
+			hasPackage, hasNamedPackage = true, hasNamedPackage || strings.Contains(code, name.(string))
+		}
+	}
+	switch {
+	case hasNamedPackage:
+		return 3
+	case s.owner == owner:
+		return 2
+	case hasPackage:
+		return 0
+	default:
+		return 1
+	}
 }
 
 var subInterpreters struct {
@@ -53,25 +76,29 @@ func startRuntime(found *cpython.Python) (*cpython.Runtime, error) {
 	return cpython.Start(found, func() cpython.Program { return program(Global, 0) })
 }
 
-func takeSubInterpreter(runtime *cpython.Runtime, mode Mode, owner string) (*subInterpreter, error) {
+func takeSubInterpreter(runtime *cpython.Runtime, config *Config, index int) (*subInterpreter, error) {
+	mode, owner := config.Mode, fmt.Sprint(config.Name, " ", index)
+	code := fmt.Sprint(config.Spec["init"], config.Spec["script"])
 	pool := &subInterpreters
 	pool.Lock()
 	defer pool.Unlock()
 	var chosen *subInterpreter
+	best := 0
 	for _, each := range pool.all {
-		if !each.inUse && each.mode == mode && (chosen == nil || each.owner == owner) {
-			chosen = each
+		if rank := each.suitability(owner, code); !each.inUse && each.mode == mode && rank > best {
+			chosen, best = each, rank
 		}
 	}
 	if chosen == nil {
 		if _, err := decodeReply(runtime.Call(request("prepare", 0))); err != nil {
 			return nil, err
 		}
-		interpreter, err := runtime.NewInterpreter(mode == Isolated, program(mode, len(pool.all)+1))
+		number := len(pool.all) + 1
+		interpreter, err := runtime.NewInterpreter(mode == Isolated, program(mode, number))
 		if err != nil {
 			return nil, err
 		}
-		chosen = &subInterpreter{Interpreter: interpreter, mode: mode}
+		chosen = &subInterpreter{Interpreter: interpreter, number: number, mode: mode}
 		pool.all = append(pool.all, chosen)
 	}
 	chosen.owner, chosen.inUse = owner, true

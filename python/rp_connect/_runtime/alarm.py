@@ -64,6 +64,25 @@ class _FatalAlarm(Alarm):
         self._set(0)
 
 
+class _WatchedFatalAlarm(_FatalAlarm):
+    """Holds even if the code takes the alarm signal. For other code the host sees to that, but it cannot tell how long
+    async frames may wait on each other. Arming starts a thread, so it is too slow to do for each message."""
+
+    def __init__(self) -> None:
+        import faulthandler
+
+        super().__init__()
+        self._watchdog = faulthandler
+
+    def arm(self, seconds: float) -> None:
+        super().arm(seconds)
+        self._watchdog.dump_traceback_later(seconds + 1, exit=True, file=2)
+
+    def disarm(self) -> None:
+        super().disarm()
+        self._watchdog.cancel_dump_traceback_later()
+
+
 class _InterruptingAlarm(Alarm):
     """In the host's process. A watching thread has the host raise an exception in the worker's."""
 
@@ -106,5 +125,7 @@ class _InterruptingAlarm(Alarm):
                     wait = _REPEAT  # The code may catch it and go on.
 
 
-def make_alarm(host: Host, seconds: float) -> Alarm:
-    return _FatalAlarm() if isolation.mode == "process" else _InterruptingAlarm(host, seconds)
+def make_alarm(host: Host, seconds: float, *, is_async: bool) -> Alarm:
+    if isolation.mode != "process":
+        return _InterruptingAlarm(host, seconds)
+    return _WatchedFatalAlarm() if is_async else _FatalAlarm()

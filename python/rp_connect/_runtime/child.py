@@ -8,23 +8,18 @@ import signal
 import sys
 import threading
 
-_FOR_THE_HOST = (signal.SIGINT, signal.SIGTERM)
+from rp_connect._runtime.isolation import restore_signals
 
 
 def follow_host(*sockets: int) -> None:
     for descriptor in sockets:
         os.set_inheritable(descriptor, False)
     # Ctrl-C and a service manager signal every process. The host drains first, and then ends its children.
-    for number in _FOR_THE_HOST:
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    os.register_at_fork(after_in_child=_restore_signals)
+    os.register_at_fork(after_in_child=restore_signals)
     if sys.platform != "linux":  # Where the kernel does this, even to a child that is stuck in native code.
         threading.Thread(target=_exit_with_host, daemon=True).start()
-
-
-def _restore_signals() -> None:
-    for number in _FOR_THE_HOST:
-        signal.signal(number, signal.SIG_DFL)
 
 
 def _exit_with_host() -> None:

@@ -1,10 +1,13 @@
 """Guards for sub-interpreters, where some extension modules crash or hang instead of raising ImportError."""
 
+import os
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from typing import Any, NoReturn
 
 # Packages that keep Python objects in C globals, so that only one interpreter in a process can have them.
 ONE_INTERPRETER = frozenset(
@@ -17,10 +20,29 @@ claim: "Callable[[str], bool]" = lambda package: False  # noqa: E731
 """Asks the host whether this interpreter is the first to want a package."""
 
 
-class _Guard:
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+class _GuardingFinder:
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
         if name not in ONE_INTERPRETER or (name == "msgspec" and _msgspec_is_safe()):
-            return
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                if spec.loader is not None:
+                    spec.loader = _GuardingLoader(spec.loader)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+class _GuardingLoader:
+    """Checks a package only as it is imported, since libraries also look for ones that they never use."""
+
+    def __init__(self, loader: "Any") -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self._loader, name)
+
+    def create_module(self, spec: "ModuleSpec") -> "Any":
+        name = spec.name
         if mode == "isolated" or name == "msgspec":
             raise ImportError(f"{name} cannot be loaded in `mode: {mode}`: {CURE}", name=name)
         if not claim(name):
@@ -29,6 +51,8 @@ class _Guard:
                 f"`mode: isolated_legacy` is an interpreter): {CURE}",
                 name=name,
             )
+        spec.loader = self._loader
+        return self._loader.create_module(spec)
 
 
 def _msgspec_is_safe() -> bool:
@@ -39,18 +63,50 @@ def guard(interpreter_mode: str) -> None:
     """Protect this interpreter, before its first import."""
     global mode
     mode = interpreter_mode
+    if mode == "process":
+        return
+    if mode == "global":
+        _leave_signals_to_the_host()
+    else:
+        _forbid_forks()
     if mode == "isolated" and sys.version_info < (3, 13):
         # These corrupt memory under an own GIL. Each has a pure-Python twin that is then used.
-        for name in ("_datetime", "_decimal", "_zoneinfo"):
-            sys.modules[name] = None  # type: ignore[assignment]
+        _hide("_datetime", "_decimal", "_zoneinfo")
     if mode == "isolated_legacy" and sys.version_info < (3, 12):
-        sys.modules["_asyncio"] = None  # type: ignore[assignment]  # It would show one interpreter the running loop of another.
-    if mode != "process":
-        sys.meta_path.insert(0, _Guard())
+        _hide("_asyncio")  # It would show one interpreter the running loop of another.
+    sys.meta_path.insert(0, _GuardingFinder())
+
+
+def _hide(*modules: str) -> None:
+    for name in modules:
+        sys.modules[name] = None  # type: ignore[assignment]
+
+
+def _leave_signals_to_the_host() -> None:
+    if "faulthandler" in sys.modules:  # By PYTHONFAULTHANDLER. It would make fatal the faults that Go recovers from.
+        sys.modules["faulthandler"].disable()
+    os.register_at_fork(after_in_child=restore_signals)
+
+
+def restore_signals() -> None:
+    """Let a forked process be stopped. It inherits handlers that leave these signals to the host."""
+    signal = sys.modules["_signal"]  # Always loaded, and an import is not safe so soon after a fork.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _forbid_forks() -> None:
+    """Once a process has a sub-interpreter, CPython crashes or hangs in the child of any fork."""
+
+    def fork() -> "NoReturn":
+        raise RuntimeError(f"cannot fork a process that has `isolated` or `isolated_legacy` workers: {CURE}")
+
+    os.fork = os.forkpty = fork
 
 
 def prepare_main_interpreter() -> None:
     """Run in the main interpreter before the first sub-interpreter is made."""
+    _forbid_forks()
     if sys.version_info[:2] == (3, 13):
         # Their static types must belong to an interpreter that never ends.
         for name in ("datetime", "decimal", "zoneinfo"):

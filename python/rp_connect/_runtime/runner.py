@@ -45,7 +45,7 @@ class Runner(Worker):
         self.handler = self.call(self._make_handler)
         self._is_open = True
         if self.spec.timeout:
-            self.alarm = make_alarm(self.host, self.spec.timeout)
+            self.alarm = make_alarm(self.host, self.spec.timeout, is_async=self.is_async)
             if not self.is_async:
                 self.handler.step = self.alarm.limit(self.handler.step, self.spec.timeout)
                 self.handler.pieces = None
