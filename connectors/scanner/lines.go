@@ -77,6 +77,11 @@ func (r *lineReader) next() ([]byte, error) {
 	if len(line) > r.maxBytes {
 		return nil, errLineTooLong
 	}
+	if r.number == 1 && r.ended && bytes.IndexByte(line, '\r') >= 0 {
+		// The whole source has no LF, so its lines end with CR alone, as Excel for Mac can write them.
+		*r = *newLineReader(bytes.NewReader(bytes.ReplaceAll(line, []byte("\r"), []byte("\n"))), r.maxBytes)
+		return r.next()
+	}
 	return line, nil
 }
 

@@ -27,7 +27,7 @@ func spec() *service.ConfigSpec {
 		Description(`The engine and Python both pay most of their cost once for a batch, so this is several times faster than `+
 			"`lines`"+`. It never waits for a batch to fill, and ends one early once it holds 8 MiB.
 
-Lines end with LF or CRLF. Blank lines and byte-order marks are skipped. UTF-16 with a byte-order mark becomes UTF-8.`).
+Lines end with LF or CRLF, or with CR in a source that has no LF. Blank lines and byte-order marks are skipped. UTF-16 with a byte-order mark becomes UTF-8.`).
 		Fields(
 			service.NewIntField(fieldMaxLines).
 				Description("The most lines in one batch.").

@@ -94,6 +94,7 @@ func TestLines(t *testing.T) {
 	}{
 		"empty":            {"", nil},
 		"no final newline": {"a\nb", []string{"a", "b"}},
+		"CR alone":         {"a\r\rb\r", []string{"a", "b"}},
 		"CRLF":             {"a\r\nb\r\n", []string{"a", "b"}},
 		"blank lines":      {"\n\r\na\n \t\n\nb\n\n", []string{"a", "b"}},
 		"spaces are kept":  {" a \n", []string{" a "}},
@@ -172,7 +173,11 @@ func TestLimitsMustBePositive(t *testing.T) {
 func checkAgainstSplit(t *testing.T, text string, chunkBytes, maxLines, maxLineBytes int) {
 	t.Helper()
 	var want, pieces []string
-	for line := range strings.SplitSeq(text, "\n") {
+	lines := strings.Split(text, "\n")
+	if whole := string(content([]byte(text))); len(lines) == 1 && len(whole) <= maxLineBytes && strings.Contains(whole, "\r") {
+		lines = strings.Split(whole, "\r")
+	}
+	for _, line := range lines {
 		line = strings.TrimSuffix(strings.TrimPrefix(line, "\uFEFF"), "\r")
 		if strings.Trim(line, " \t\r") != "" && len(line) <= maxLineBytes {
 			want = append(want, line)
