@@ -26,31 +26,25 @@ type delivery struct {
 }
 
 type input struct {
-	owned  *service.OwnedInput
-	cancel context.CancelFunc
+	owned    *service.OwnedInput
+	cancel   context.CancelFunc
+	failures *readFailures
 
 	mu              sync.Mutex
 	changed         sync.Cond
 	waiting         []delivery
 	messages, bytes int // in waiting
 	started, ended  bool
-	failure         error
 	unsettled       map[int64][]delivery
 	lastNumber      int64
 }
 
-func newInput(owned *service.OwnedInput, unreadable <-chan error) *input {
+func newInput(owned *service.OwnedInput, failures *readFailures) *input {
 	ctx, cancel := context.WithCancel(context.Background())
-	in := &input{owned: owned, cancel: cancel, unsettled: map[int64][]delivery{}}
+	in := &input{owned: owned, cancel: cancel, failures: failures, unsettled: map[int64][]delivery{}}
 	in.changed.L = &in.mu
+	failures.watch(in.wake)
 	go in.readAhead(ctx)
-	go func() {
-		select {
-		case err := <-unreadable:
-			in.failUnlessStarted(err)
-		case <-ctx.Done():
-		}
-	}()
 	return in
 }
 
@@ -61,6 +55,7 @@ func (in *input) readAhead(ctx context.Context) {
 			in.end()
 			return
 		}
+		in.failures.succeeded()
 		if !in.add(delivery{batch: batch, ack: ack}) {
 			return
 		}
@@ -94,13 +89,10 @@ func (in *input) end() {
 	in.changed.Broadcast()
 }
 
-func (in *input) failUnlessStarted(err error) {
+func (in *input) wake() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if !in.started {
-		in.failure = err
-		in.changed.Broadcast()
-	}
+	in.changed.Broadcast()
 }
 
 // read waits for messages, and returns all that have arrived under a number for settle, or nil at the end.
@@ -108,8 +100,8 @@ func (in *input) read() (int64, service.MessageBatch, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for len(in.waiting) == 0 {
-		if in.ended || in.failure != nil {
-			return 0, nil, in.failure
+		if err := in.failures.err(); in.ended || err != nil {
+			return 0, nil, err
 		}
 		in.changed.Wait()
 	}
@@ -180,7 +172,7 @@ func (in *input) connectionError() error {
 func (in *input) ready() error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.started {
+	if in.started || in.failures.err() != nil { // The first read then has the news.
 		return nil
 	}
 	return in.connectionError()

@@ -66,7 +66,7 @@ func (s *server) open(id uint32, request string) {
 }
 
 func (s *server) start(opts *options) (*opened, error) {
-	handler := logHandler{send: s.log, readFailures: newReadFailures(seconds(opts.ConnectTimeout))}
+	handler := logHandler{send: s.log, readFailures: newReadFailures(opts)}
 	if opts.Debug {
 		handler.level = slog.LevelDebug
 	}
@@ -74,7 +74,7 @@ func (s *server) start(opts *options) (*opened, error) {
 	if err != nil {
 		return nil, err
 	}
-	built, err := newComponent(opts.Kind, conf, handler.readFailures.tooOld)
+	built, err := newComponent(opts.Kind, conf, handler.readFailures)
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
@@ -87,14 +87,14 @@ func (s *server) start(opts *options) (*opened, error) {
 	return &opened{built, needs, stopResources}, nil
 }
 
-func newComponent(kind string, conf *service.ParsedConfig, unreadable <-chan error) (component, error) {
+func newComponent(kind string, conf *service.ParsedConfig, failures *readFailures) (component, error) {
 	switch kind {
 	case kindInput:
 		owned, err := conf.FieldInput(kind)
 		if err != nil {
 			return nil, err
 		}
-		return newInput(owned, unreadable), nil
+		return newInput(owned, failures), nil
 	case kindOutput:
 		owned, err := conf.FieldOutput(kind)
 		if err != nil {

@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 import logging
 import random
@@ -212,9 +213,25 @@ def test_a_first_connection_that_keeps_failing_raises(link, kind, free_port):
         getattr(link, kind)({"socket": {"network": "tcp", "address": f"127.0.0.1:{free_port()}"}}, connect_timeout=1)
 
 
-def test_a_missing_file_raises(link, tmp_path):
-    with pytest.raises(ConnectError, match=r"absent\.txt"):
-        link.input({"file": {"paths": [tmp_path / "absent.txt"]}}, connect_timeout=1).read()
+@pytest.mark.parametrize(
+    ("names", "scanner", "cause"),
+    [
+        (["absent"], {"lines": {}}, "absent: no such file"),
+        (["good", "absent"], {"lines": {}}, "absent: no such file"),
+        (["."], {"lines": {}}, "is a directory"),
+        (["cut.gz"], {"decompress": {"algorithm": "gzip", "into": {"lines": {}}}}, "unexpected EOF"),
+        (["good"], {"lines": {"max_buffer_size": 4}}, "token too long"),
+        (["good"], {"batched_lines": {"max_buffer_size": 4}}, "Line 2 of .*good was left out"),
+    ],
+)
+def test_a_file_that_cannot_be_read_to_its_end_raises(link, tmp_path, names, scanner, cause):
+    (tmp_path / "good").write_text("1\n1234567890\n")
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(b"1\n2\n")[:-6])
+    files = {"file": {"paths": [tmp_path / name for name in names], "scanner": scanner}}
+    for config in [files, {"broker": {"inputs": [files]}}] if "absent" in names else [files]:
+        with pytest.raises(ConnectError, match=cause):
+            for batch in link.input(config, connect_timeout=3600):
+                batch.ack()
 
 
 def test_logs_reach_python(link, caplog):
@@ -227,5 +244,5 @@ def test_a_python_source_that_raises_is_no_ordinary_end(link):
     batch = source.read()
     batch.ack()
     assert batch.values == [1]
-    with pytest.raises(LinkError, match="input|source"):
+    with pytest.raises(LinkError, match=r"input|source"):
         source.read()

@@ -23,7 +23,7 @@ class Link:
     Every component takes `resources`, its own `cache_resources`, `rate_limit_resources` and so on, as at the top of a
     YAML config. A bad config raises `ConfigError`. Inputs and outputs are returned once connected, and raise
     `ConnectError` after `connect_timeout` seconds; with `None` they are returned at once, and keep trying. An input
-    whose first read keeps failing for that long (a missing file, say) raises it from `read`.
+    raises it from `read` if its first read keeps failing for that long, and at once for a missing or damaged file.
     """
 
     def __init__(self) -> None:
