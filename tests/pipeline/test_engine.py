@@ -145,7 +145,7 @@ def test_a_bad_config_names_its_cause():
 
 def test_a_missing_file_and_a_refused_write_name_their_causes(tmp_path):
     with pytest.raises(SourceError, match=r"absent.txt"):
-        collect(Input({"file": {"paths": [tmp_path / "absent.txt"]}}, connect_timeout=1))
+        collect(Input({"file": {"paths": [tmp_path / "absent.txt"]}}))
     with pytest.raises(SinkError, match="not today"):
         collect([1], sinks=[Output({"reject": "not today"})], on_error="skip")
 
@@ -165,3 +165,10 @@ def test_a_dead_child_ends_the_run_under_any_strategy(part):
     with pytest.raises(DataflowError, match="the engine was ended by signal 9") as caught:
         collect(source, MapStage(kill), *stages, sinks=sinks, on_error="skip", max_queue_size=1)
     assert not isinstance(caught.value, StageError)
+
+
+def test_any_json_is_told_from_text():
+    values = [-1.5e300, 10**30, float("-inf"), True, None, "é", [], {"a": 1}]
+    contents = [f" {json.dumps(value)}\n".encode(to) for to in ("utf-8", "utf-8-sig", "utf-16") for value in values]
+    texts = ["2026-01-02 started", "1.2.3", "true story", "[INFO] up", ""]
+    assert collect([*contents, *texts], Processor({"noop": {}})) == [*values * 3, *texts]

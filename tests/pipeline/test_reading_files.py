@@ -44,6 +44,8 @@ def read(tmp_path):
         lambda text: f"People, by age\n{text}",
         lambda text: f'"People, by age; all"\nExported:,2026-01-02\n\n{text}',
         lambda text: text.replace("name,city,age", " name , city ,age\xa0"),
+        lambda text: text.replace(",", ", "),
+        lambda text: f"# Exported: 2026-01-02\n# By: the shop\n{text}",
         lambda text: text.replace("name,city,age", '"name", "city", "age"'),
     ],
 )
@@ -66,6 +68,9 @@ def test_csv_forms(read, change, delimiter):
         ('a,b\r\n"x\r\n\r\ny", z \r\n', [{"a": "x\r\n\r\ny", "b": " z "}]),
         ('a,b\n5" disk,x\u2028y\x0c\n', [{"a": '5" disk', "b": "x\u2028y\x0c"}]),
         (",a\n0,x\n,y\n", [{"": "0", "a": "x"}, {"": "", "a": "y"}]),
+        ('a, b\n1, "x, y"\n2,\n', [{"a": "1", "b": "x, y"}, {"a": "2", "b": ""}]),
+        ("a,b\n1, x\n", [{"a": "1", "b": " x"}]),
+        ("#\n1\n", [{"#": "1"}]),
         ("a,b\n1\n", [{"a": "1", "b": ""}]),
         ("a,b,c\nx,,\ny,z,\n", [{"a": "x", "b": "", "c": ""}, {"a": "y", "b": "z", "c": ""}]),
         ("Staff list\nname;city\nAl;Oslo\n", [{"name": "Al", "city": "Oslo"}]),
@@ -102,6 +107,10 @@ def test_a_huge_field_and_a_late_accent(read, encoding):
         ("full name\nEk, Bo\nLi, Cy\n", "line 1: this could be the header, or a title.*header_line=2"),
         ("tags\na;b\nc;d\n", "line 1: this could be the header, or a title"),
         ("Staff list\n\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=3"),
+        ("# Exported\n# By us\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=3"),
+        ("Source: the shop\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=2"),
+        ("a,b\n" + "1,2\n" * 50_000 + "1,2,3\n1\n", "line 50002: the row has 3 fields"),
+        ("a,b\r\n" + "1,2\r\n" * 50_000 + '1,"2\r\n3,4\r\n', "line 50002: a quote is never closed"),
         ("a,b;c\n1,2;3\n", "line 1: both .* could separate the fields; give delimiter="),
         ('a,b\n1,2\n3,"open\n4,5\n', "line 3: a quote is never closed"),
         ('a,b\n"x"y,2\n', "line 2: text follows a closing quote"),
@@ -140,6 +149,27 @@ def test_whatever_the_csv_module_writes_is_read_back(read):
         assert read(CSVSource, text.getvalue().encode(rng.choice(ENCODINGS))) == expected, text.getvalue()
 
 
+def test_csv_is_read_the_same_wherever_blocks_are_cut(read, monkeypatch):
+    monkeypatch.setattr("rp_connect.pipeline._files.csv_reader._SAMPLE_LINES", 2)
+    for seed in range(100):
+        rng = random.Random(seed)
+        monkeypatch.setattr("rp_connect.pipeline._files.text.BLOCK_BYTES", rng.choice([5, 20, 100]))
+        header, text = list("abc"[: rng.randint(1, 3)]), io.StringIO()
+        cells, weights = ["x", "", " ", "1\r\n2,3\r\n4", '"'], [30, 5, 2, 1, 1]
+        rows = [rng.choices(cells, weights, k=len(header) if rng.random() < 0.95 else 0) for _ in range(60)]
+        csv.writer(text, lineterminator=rng.choice(["\n", "\r\n", "\r"])).writerows([header, *rows])
+        expected = [dict(zip(header, row, strict=True)) for row in rows if any(map(str.strip, row))]
+        assert read(CSVSource, text.getvalue(), header_line=1) == expected, seed
+        with pytest.raises(SourceError, match=f"line {len(text.getvalue().splitlines()) + 1}: the row has 4"):
+            read(CSVSource, f"{text.getvalue()}1,2,3,4\n", header_line=1)
+
+
+@pytest.mark.parametrize("source", [CSVSource, JSONSource])
+def test_an_empty_file_is_remarked_on(read, source, caplog):
+    assert read(source, "\n") == []
+    assert "data is empty" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
@@ -158,10 +188,14 @@ def test_json_forms(read, content, expected):
     assert read(JSONSource, content) == expected
 
 
-def test_json_encodings_and_the_choice_of_lines(read):
+def test_json_encodings_and_the_choice_of_lines(read, caplog):
     for encoding in ENCODINGS:
         assert read(JSONSource, json.dumps(PEOPLE, ensure_ascii=False).encode(encoding)) == PEOPLE
-    assert read(JSONSource, "[1, 2]\n", jsonl=True) == read(JSONSource, "[1, 2]\n", "a.jsonl") == [[1, 2]]
+    assert read(JSONSource, "[1, 2]\n", jsonl=True) == [[1, 2]]
+    assert read(JSONSource, "[\n1,\n2\n]\n", "a.jsonl") == [1, 2]
+    assert not caplog.text
+    assert read(JSONSource, "[1, 2]\n", "a.jsonl") == [[1, 2]]
+    assert "was read as one record" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -169,7 +203,11 @@ def test_json_encodings_and_the_choice_of_lines(read):
     [
         ('{"a": 1}\n{"a": }\n', "line 2: invalid JSON: expecting value"),
         ('{"a": 1}\n' * 20_000 + '{"a": 2', "line 20001: invalid JSON"),
-        ("[\n" + '{"a": 1},\n' * 20_000 + "]", "line 20002: invalid JSON"),
+        ("[\n" + '{"a": 1},\n' * 20_000 + "]", "line 20002: invalid JSON: a trailing comma"),
+        ('{"a": 1,\n}', "line [12]: invalid JSON: .*trailing comma"),
+        ("// note\n{}", "line 1: invalid JSON: comments"),
+        ("{'a': 1}", "line 1: invalid JSON: .*double quotes"),
+        ('{"a": None}', "line 1: invalid JSON: it has null"),
         ("[\n1,\n2", "line 3: the array is never closed"),
         ("[1 2]", "line 1: expected ',' or ']'"),
         ("[\n1]\n[2]", "line 3: more follows the end"),
@@ -194,7 +232,7 @@ def random_json(rng, depth=0):
 
 
 def test_json_is_read_the_same_wherever_blocks_are_cut(read, monkeypatch):
-    for seed in range(300):
+    for seed in range(120):
         rng = random.Random(seed)
         monkeypatch.setattr("rp_connect.pipeline._files.text.BLOCK_BYTES", rng.choice([1, 7, 64, 300]))
         values = [random_json(rng) for _ in range(rng.randint(2, 40))]

@@ -133,3 +133,26 @@ def test_collected_metrics_keep_stages_of_one_name_apart():
     values = {(sample.name, sample.labels.get("stage")): sample.value for sample in samples}
     assert values["pipeline_total_records", None] == values["stage_latency_seconds_count", "map"] == 5
     assert values["stage_records_in", "map_2"] == 2
+
+
+def test_records_that_went_to_workers_together_are_retried_and_counted_singly():
+    attempts = {}
+
+    def flaky(number):
+        attempts[number] = attempts.get(number, 0) + 1
+        if number == 13:
+            raise KeyError(number)
+        if attempts[number] <= number % 4:
+            raise OSError
+        return number
+
+    collector = MetricsCollector("test")
+    stage = InstrumentedStage(RetryStage(MapStage(flaky, workers=1), AT_ONCE), collector)
+    pipeline, out = build(range(40), stage, on_error="dead_letter")
+    pipeline.run_sync()
+    failed = dict.fromkeys(range(3, 40, 4), "RetryExhaustedError") | {13: "KeyError"}
+    assert {letter["record"]: letter["error_type"] for letter in pipeline.dead_letter_queue} == failed
+    assert out == [number for number in range(40) if number not in failed]
+    counts = collector.summary()["stages"]["map"]
+    assert (counts["records_in"], counts["records_out"], counts["errors"]) == (40, 29, 11)
+    assert stage.metrics.latency.count == 40

@@ -123,6 +123,8 @@ def test_schema_messages(record, message):
         (int, " 12\xa0", 12),
         (int, "007", 7),
         (int, 3.0, 3),
+        (int, "12.0", 12),
+        *[(to, "\N{MINUS SIGN}2", to(-2)) for to in (int, float, Decimal)],
         (float, " 1.5 ", 1.5),
         (Decimal, 0.1, Decimal("0.1")),
         (date, "2026-01-02 ", date(2026, 1, 2)),
@@ -137,7 +139,18 @@ def test_coercion(to, value, expected):
 
 @pytest.mark.parametrize(
     ("to", "value"),
-    [(int, "1,234"), (float, "1,5"), (int, ""), (int, 3.5), (bool, "maybe"), (bool, 2), (str, None), (Decimal, "x")],
+    [
+        (int, "1,234"),
+        (int, "1.000"),
+        (int, "1.5"),
+        (float, "1,5"),
+        (int, ""),
+        (int, 3.5),
+        (bool, "maybe"),
+        (bool, 2),
+        (str, None),
+        (Decimal, "x"),
+    ],
 )
 def test_coercion_never_guesses(to, value, caplog):
     assert collect([{"a": value}] * 2, TypeCoercion({"a": to})) == [{"a": value}] * 2
@@ -155,6 +168,7 @@ def test_keys_of_any_kind_are_told_apart():
     def keys():
         plain = [1, "1", True, 1.0, None, float("nan")]
         containers = [lambda x: [x], lambda x: (x,), lambda x: {"k": x}, lambda x: {x: 0}, lambda x: {x}, Point]
+        containers += [lambda x, wrap=wrap: {"k": wrap(x)} for wrap in containers]
         arrays = [numpy.arange(2000), numpy.arange(2000) % 1999, deque([1]), deque([2]), bytearray(b"a"), bytearray()]
         return [*plain, *(wrap(key) for wrap in containers for key in plain), *arrays]
 

@@ -1,12 +1,13 @@
 """Messages as they cross the link."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
 from rp_connect._message import Message, describe, from_batch, pristine_item
 from rp_connect._runtime import frames
-from rp_connect._runtime.values import to_content
+from rp_connect._runtime.values import fast_decode, fast_encode, to_content
 
 Columns = Mapping[str, Sequence[Any]]
 
@@ -30,7 +31,10 @@ class Batch:
     @cached_property
     def values(self) -> list[Any]:
         """Each message as `this` would be. Content that is not JSON raises `ValueError`."""
-        return list(map(frames.value_of, self._items))
+        try:
+            return list(map(fast_decode, self._items))  # type: ignore[arg-type]
+        except Exception:  # A typed value, or content for the careful decoder.
+            return list(map(frames.value_of, self._items))
 
     @cached_property
     def errors(self) -> dict[int, str]:
@@ -92,13 +96,20 @@ def encode(messages: Iterable[Any], columns: Columns | None, typed: bool) -> tup
     """Return messages and columns of metadata in the form that the engine reads."""
     if isinstance(messages, str | bytes | Mapping):
         raise TypeError(f"expected a list of messages, got a single {type(messages).__name__}")
-    content = _typed_content if typed else to_content
-    described = [_describe(item, typed) if isinstance(item, Message) else content(item) for item in messages]
+    described = _describe_all(list(messages), typed)
     reduced = {key: [frames.typed(item, key) for item in column] for key, column in (columns or {}).items()}
     for key, column in reduced.items():
         if len(column) != len(described):
             raise ValueError(f"column {key!r} has {len(column)} values for {len(described)} messages")
     return described, reduced
+
+
+def _describe_all(messages: list[Any], typed: bool) -> list[Any]:
+    if not typed and set(map(type, messages)) == {dict}:
+        with suppress(Exception):  # The careful encoder then says where the fault is.
+            return list(map(fast_encode, messages))
+    content = _typed_content if typed else to_content
+    return [_describe(item, typed) if isinstance(item, Message) else content(item) for item in messages]
 
 
 def _describe(message: Message, typed: bool) -> tuple[Any, ...]:

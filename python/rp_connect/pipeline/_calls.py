@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from types import CoroutineType
 from typing import Any
 
@@ -51,6 +51,13 @@ class _Started:
     def __await__(self) -> Generator[Any, None, Any]:
         yield self._waiting_on
         return (yield from self._coroutine.__await__())
+
+
+def compiled(code: str, label: str, names: dict[str, Any]) -> Callable[..., Any]:
+    """Return the `function` that `code` defines. What is the user's is bound in `names`, and never part of the text."""
+    exec(compile(code, f"<{label}>", "exec"), names)
+    function: Callable[..., Any] = names["function"]
+    return function
 
 
 async def cancel(*tasks: "asyncio.Future[Any]") -> None:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from rp_connect.pipeline._context import PipelineContext, Stopwatch
-from rp_connect.pipeline._parts import Records, Release, Run
+from rp_connect.pipeline._parts import Failure, Records, Release, Run
 from rp_connect.pipeline._protocols import Stage
 from rp_connect.pipeline._stages.composite import Wrapper
 
@@ -58,11 +58,11 @@ class Histogram(_Metric):
         self.sum = 0.0
         self._in_bucket = [0] * len(_BUCKETS)
 
-    def observe(self, value: float) -> None:
-        """Record one observation."""
-        self.count += 1
-        self.sum += value
-        self._in_bucket[bisect_left(_BUCKETS, value)] += 1
+    def observe(self, value: float, times: int = 1) -> None:
+        """Record an observation."""
+        self.count += times
+        self.sum += value * times
+        self._in_bucket[bisect_left(_BUCKETS, value)] += times
 
     @property
     def mean(self) -> float:
@@ -180,6 +180,7 @@ class InstrumentedStage(Wrapper):
 
     def __init__(self, inner: Stage, collector: MetricsCollector, name: str | None = None) -> None:
         super().__init__(inner, name)
+        self.takes_lists, self.batches = self._inner.takes_lists, self._inner.batches
         self._collector = collector
         self._first = not collector._claimed
         self.metrics = collector.claim(self.name)
@@ -201,6 +202,20 @@ class InstrumentedStage(Wrapper):
         metrics.records_out.value += len(results)
         return results
 
+    async def process_list(self, records: Records, ctx: PipelineContext) -> Records:
+        if not self.takes_lists:
+            return await super().process_list(records, ctx)
+        self.metrics.records_in.inc(len(records))
+        if self._first:
+            self._collector.total_records.inc(len(records))
+        started = time.perf_counter()
+        results = await self._inner.process_list(records, ctx)
+        self.metrics.latency.observe((time.perf_counter() - started) / len(records), len(records))
+        failures = list(map(type, results)).count(Failure)
+        self._count_error(failures)
+        self.metrics.records_out.inc(len(results) - failures)
+        return results
+
     async def release(self, why: Release, ctx: PipelineContext) -> Records:
         try:
             results = await super().release(why, ctx)
@@ -218,6 +233,6 @@ class InstrumentedStage(Wrapper):
             run.cleanup.callback(self._collector.finish)
         await super().open_part(run)
 
-    def _count_error(self) -> None:
-        self.metrics.errors.inc()
-        self._collector.total_errors.inc()
+    def _count_error(self, count: int = 1) -> None:
+        self.metrics.errors.inc(count)
+        self._collector.total_errors.inc(count)

@@ -61,9 +61,9 @@ class HTTPSource(_Endpoint, BaseSource):
         self.params = dict(params or {})
 
     def read_lists(self, ctx: PipelineContext, feed: Feed) -> AsyncGenerator[Records, None]:
-        return lists_from_blocking(self._fetch(), feed)
+        return lists_from_blocking(self._fetch(ctx), feed)
 
-    def _fetch(self) -> Iterator[Records]:
+    def _fetch(self, ctx: PipelineContext) -> Iterator[Records]:
         import httpx
 
         from rp_connect.pipeline._files.json_reader import JSONReader
@@ -85,7 +85,7 @@ class HTTPSource(_Endpoint, BaseSource):
         ):
             response.raise_for_status()
             blocks = decode_blocks(response.iter_bytes(), response.charset_encoding, self._shown)
-            yield from JSONReader(blocks, self._shown, None)
+            yield from JSONReader(blocks, self._shown, ctx.logger)
 
 
 class HTTPSink(_Endpoint, BatchingSink):

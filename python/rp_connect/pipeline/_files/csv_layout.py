@@ -16,6 +16,7 @@ from rp_connect.pipeline._files.text import located
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?', re.IGNORECASE)
 _NUMERIC = re.compile(r"[-+($€£]*\d[\d.,:/ T+-]*[%)Z€]?")
+_REMARK = re.compile(r"#.|//|```|[^:]+: \S")
 _MAX_TITLE_ROWS = 20
 _ROWS_TRIED = 200
 
@@ -26,6 +27,8 @@ class Layout(NamedTuple):
     delimiter: str
     skip: int
     """The lines above the header."""
+    padded: bool = False
+    """A space follows every separator, and is no part of the next field."""
 
 
 class _Row(NamedTuple):
@@ -54,8 +57,8 @@ def find_layout(lines: Sequence[str], name: object, delimiter: str | None, heade
     readings = [reading for mark, rows in tables.items() if (reading := _read(mark, rows, header_line is None))]
     if not readings:
         rows = tables[delimiter or ","]
-        if header_line is None and _may_have_title(rows):
-            raise _title_or_header(name, rows[0], rows[1])
+        if header_line is None and (below := _below_title(rows)):
+            raise _title_or_header(name, rows[0], below)
         return Layout(delimiter or ",", start)
 
     def rank(reading: _Reading) -> tuple[bool, float, int]:
@@ -72,7 +75,9 @@ def find_layout(lines: Sequence[str], name: object, delimiter: str | None, heade
                 cause = f"both {best.delimiter!r} and {other.delimiter!r} could separate the fields; give delimiter="
                 raise located(name, best.header.skip + 1, cause)
             best = wide
-    return Layout(best.delimiter, best.header.skip)
+    table = [row for row in tables[best.delimiter] if row.skip >= best.header.skip]
+    padded = all(cell[:1] == " " for row in table for cell in row.cells[1 : row.filled] if cell)
+    return Layout(best.delimiter, best.header.skip, padded and _is_prose(best.header))
 
 
 def _rows(lines: Sequence[str], start: int, delimiter: str) -> list[_Row]:
@@ -157,15 +162,18 @@ def _is_prose(row: _Row) -> bool:
     return len(cells) > 1 and all(cell[:1] == " " for cell in cells[1:]) and not cells[0].endswith(" ")
 
 
-def _may_have_title(rows: list[_Row]) -> bool:
-    """Return whether a single column starts with a phrase that a blank line sets apart from the rest."""
-    return (
+def _below_title(rows: list[_Row]) -> _Row | None:
+    """Return the row that could be a single column's header, if remarks or a phrase and a blank line come first."""
+    if rows and _REMARK.match(rows[0].cells[0]):
+        return next((row for row in rows if not _REMARK.match(row.cells[0])), None)
+    titled = (
         len(rows) > 2
         and " " in rows[0].cells[0].strip()
         and rows[1].after_blank
         and not _is_numeric(rows[1].cells[0])
         and not any(row.after_blank for row in rows[2:])
     )
+    return rows[1] if titled else None
 
 
 def _title_or_header(name: object, first: _Row, second: _Row) -> Exception:

@@ -3,11 +3,12 @@
 import csv
 import io
 import logging
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
+from rp_connect.pipeline._calls import compiled
 from rp_connect.pipeline._files.csv_layout import find_layout
 from rp_connect.pipeline._files.text import located
 
@@ -17,28 +18,33 @@ _SAMPLE_CHARACTERS = 1 << 23
 
 Row = dict[str, str]
 
-# A dict display is twice as fast as dict(zip(...)). Only positions go into this text, never the header's names.
-_LOOP = """\
-def read(reader, position, {names}):
+# A dict display is twice as fast as dict(zip(...)), so these are compiled for the header.
+_FROM_READER = """\
+def function(reader, position, last_line):
     rows = []
-    block = position.block
     for cells in reader:
         if len(cells) == {width} and cells[0].strip():
             {values}, = cells
             rows.append({{{pairs}}})
         else:
             rows += irregular(cells)
-        position.row_ended = reader.line_num
-        if position.block != block:
+        position.row_ended = line = reader.line_num
+        if line >= last_line:
             break
-    else:
-        return rows, False
-    return rows, True
+    return rows
+"""
+_FROM_CELLS = """\
+def function(cells):
+    return [
+        {{{pairs}}}
+        for {values}, _ in zip(*[iter(cells)] * ({width} + 1))
+        if value0.strip() or "".join([{values}]).strip()
+    ]
 """
 
 
 class CSVReader:
-    """Turns blocks of text into lists of rows."""
+    """Turns blocks of text into lists of rows. A regular block with no quotes is split; the csv module reads others."""
 
     def __init__(
         self, blocks: Iterator[str], name: object, delimiter: str | None, header_line: int | None, log: logging.Logger
@@ -47,34 +53,40 @@ class CSVReader:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
         self._name = name
         self._log = log
-        self.block = 0
         self._short_rows = 0
         self._first_short = 0
         self._blocks = self._whole_lines(blocks)
-        sample: list[list[str]] = []
-        size = 0
-        while sum(map(len, sample)) < _SAMPLE_LINES + (header_line or 0) and size < _SAMPLE_CHARACTERS:
-            if (lines := next(self._blocks, None)) is None:
-                break
-            sample.append(lines)
-            size += sum(map(len, lines))
-        self.delimiter, self._skipped = find_layout(list(chain(*sample)), name, delimiter, header_line)
-        if self._skipped and header_line is None:
-            log.info("%s: the header is on line %d", name, self._skipped + 1)
-        every_line = chain.from_iterable(map(self._enter, chain(sample, self._blocks)))
-        self._reader = csv.reader(islice(every_line, self._skipped, None), delimiter=self.delimiter, strict=True)
+        self._queue: deque[list[str]] = deque()
+        self._queued = 0  # The lines that the reader has had, or has waiting.
+        self._bypassed = 0  # The lines that went by it.
+        sample = self._sample(_SAMPLE_LINES + (header_line or 0))
+        self.delimiter, self._bypassed, self._padded = find_layout(sample, name, delimiter, header_line)
+        if self._bypassed and header_line is None:
+            log.info("%s: the header is on line %d", name, self._bypassed + 1)
+        self._queue = deque([sample[self._bypassed :]])
+        self._queued = len(self._queue[0])
+        self._reader = csv.reader(
+            chain.from_iterable(self._lines()), delimiter=self.delimiter, skipinitialspace=self._padded, strict=True
+        )
         self.row_ended = 0
         self._header_width = 0
         self.header = self._guarded(self._read_header)
 
     def __iter__(self) -> Iterator[list[Row]]:
         if not self.header:
+            self._log.warning("%s is empty", self._name)
             return
-        read = self._compile()
-        more = True
-        while more:
-            rows, more = self._guarded(lambda: read(self._reader, self, *self.header))
-            yield rows
+        from_reader, from_cells = self._compile(_FROM_READER), self._compile(_FROM_CELLS)
+        while True:
+            if self._reader.line_num < self._queued:
+                yield self._guarded(lambda: from_reader(self._reader, self, self._queued))
+            elif (text := next(self._blocks, None)) is None:
+                break
+            elif cells := self._split(text):
+                self._bypassed += len(cells) // (len(self.header) + 1)
+                yield from_cells(cells)
+            else:
+                self._enqueue(text)
         if self._short_rows:
             self._log.warning(
                 "%s: %d row(s) had fewer fields than the header, first on line %d; the rest were read as empty",
@@ -83,28 +95,55 @@ class CSVReader:
 
     @property
     def _line(self) -> int:
-        return self._skipped + self._reader.line_num
+        return self._bypassed + self._reader.line_num
 
-    def _enter(self, lines: list[str]) -> list[str]:
-        self.block += 1
-        return lines
+    def _sample(self, lines: int) -> list[str]:
+        size = 0
+        while self._queued < lines and size < _SAMPLE_CHARACTERS and (text := next(self._blocks, None)) is not None:
+            self._enqueue(text)
+            size += len(text)
+        return list(chain.from_iterable(self._queue))
 
-    def _whole_lines(self, blocks: Iterator[str]) -> Iterator[list[str]]:
+    def _enqueue(self, text: str) -> None:
+        self._queue.append(io.StringIO(text, newline="").readlines())
+        self._queued += len(self._queue[-1])
+
+    def _lines(self) -> Iterator[list[str]]:
+        """Feed the reader, which takes further blocks itself only while it is inside quotes or above the header."""
+        while True:
+            if self._queue:
+                yield self._queue.popleft()
+            elif (text := next(self._blocks, None)) is None:
+                return
+            else:
+                self._enqueue(text)
+
+    def _split(self, text: str) -> list[str] | None:
+        """Return the cells of lines that are all plain and as wide as the header, with a line feed after each row's."""
+        if '"' in text or self._padded or not text.endswith("\n"):
+            return None
+        if "\r" in text and "\r" in (text := text.replace("\r\n", "\n")):
+            return None
+        width, mark = len(self.header), self.delimiter
+        spread = text.replace("\n", f"{mark}\n{mark}")
+        lines, cells = (len(spread) - len(text)) // 2, spread.split(mark)
+        regular = len(cells) == lines * (width + 1) + 1 and cells[width :: width + 1].count("\n") == lines
+        return cells if regular else None
+
+    def _whole_lines(self, blocks: Iterator[str]) -> Iterator[str]:
         unfinished: list[str] = []
-        count = 0
         for block in blocks:
             # A carriage return at the very end may be half of a line ending.
-            end = max(block.rfind("\n"), block.rfind("\r", 0, -1)) + 1
-            if end:
-                lines = io.StringIO("".join([*unfinished, block[:end]]), newline="").readlines()
+            end = block.rfind("\n") + 1
+            if end := max(end, block.rfind("\r", end, -1) + 1):
+                yield "".join([*unfinished, block[:end]])
                 unfinished.clear()
-                count += len(lines)
-                yield lines
             unfinished.append(block[end:])
             if sum(map(len, unfinished)) > 4 * MAX_FIELD:
-                raise located(self._name, count + 1, f"the line is longer than {4 * MAX_FIELD:,} characters")
+                cause = f"the line is longer than {4 * MAX_FIELD:,} characters"
+                raise located(self._name, self._bypassed + self._queued + 1, cause)
         # DOS ended its files with Ctrl-Z.
-        yield io.StringIO("".join(unfinished).removesuffix("\x1a"), newline="").readlines()
+        yield "".join(unfinished).removesuffix("\x1a")
 
     def _read_header(self) -> list[str]:
         cells = next((cells for cells in self._reader if any(map(str.strip, cells))), [])
@@ -118,18 +157,15 @@ class CSVReader:
                 raise located(self._name, self._line, f"the header {cause}")
         return names
 
-    def _compile(self) -> Callable[..., tuple[list[Row], bool]]:
+    def _compile(self, template: str) -> Callable[..., list[Row]]:
         places = range(len(self.header))
-        code = _LOOP.format(
+        code = template.format(
             width=len(self.header),
-            names=", ".join(f"name{place}" for place in places),
             values=", ".join(f"value{place}" for place in places),
             pairs=", ".join(f"name{place}: value{place}" for place in places),
         )
-        names: dict[str, Any] = {"irregular": self._irregular}
-        exec(compile(code, "<CSV rows>", "exec"), names)
-        read: Callable[..., tuple[list[Row], bool]] = names["read"]
-        return read
+        names = {f"name{place}": name for place, name in enumerate(self.header)}
+        return compiled(code, "CSV rows", {**names, "irregular": self._irregular})
 
     def _irregular(self, cells: list[str]) -> list[Row]:
         width = len(self.header)
@@ -154,7 +190,7 @@ class CSVReader:
                 cause = 'text follows a closing quote; a quote inside a quoted field must be doubled ("")'
                 raise located(self._name, self._line, cause) from None
             cause = "" if "end of data" in str(error) else f", or a field is over {MAX_FIELD:,} characters"
-            raise located(self._name, self._skipped + self.row_ended + 1, f"a quote is never closed{cause}") from None
+            raise located(self._name, self._bypassed + self.row_ended + 1, f"a quote is never closed{cause}") from None
 
 
 def _unquoted(name: str) -> str:

@@ -7,8 +7,10 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import chain, count
 from operator import itemgetter
+from types import ModuleType
 from typing import Any
 
 from rp_connect.pipeline._errors import SinkError, list_fields
@@ -22,6 +24,14 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _FORMULA_IN_COLUMN = re.compile(rf"\0(?:{_FORMULA.pattern})")
 _NUMBER = re.compile(r" *[+-](\d+([.,]\d*)*|[.,]\d+)([eE][+-]?\d+)?%? *")
 _WRITTEN_AS_IS = frozenset({str, int, float, bool, type(None)})
+
+
+@cache
+def _json() -> ModuleType:
+    """Load the codec on first use. An import statement would cost as much as a cell, each time."""
+    from rp_connect.pipeline import _json
+
+    return _json
 
 
 class CSVSink(FileSink):
@@ -103,9 +113,7 @@ class CSVSink(FileSink):
         return [self._cell(record.get(column)) for column in self._columns]
 
     def _as_mapping(self, record: Any, number: int) -> Mapping[Any, Any]:
-        from rp_connect.pipeline._json import without_messages
-
-        mapping = record if isinstance(record, Mapping) else without_messages(record, depth=0)
+        mapping = record if isinstance(record, Mapping) else _json().without_messages(record, depth=0)
         if not isinstance(mapping, Mapping) or not (mapping or self._columns):
             got = "an empty one" if isinstance(mapping, Mapping) else f"a {type(mapping).__name__}"
             raise SinkError(f"{self.path}: CSVSink needs dict records, but record {number} is {got}")
@@ -113,11 +121,7 @@ class CSVSink(FileSink):
 
     def _cell(self, value: Any) -> Any:
         if type(value) not in _WRITTEN_AS_IS:
-            from rp_connect._runtime.values import decode_json
-            from rp_connect.pipeline._json import to_json
-
-            encoded = to_json(value)
-            value = encoded.decode() if encoded[:1] in b"[{" else decode_json(encoded)
+            value = _json().as_cell(value)
         if type(value) is str:
             risky = self.escape_formulas and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
             return f"'{value}" if risky else value

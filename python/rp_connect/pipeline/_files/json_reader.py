@@ -1,6 +1,7 @@
 """Reading JSON without holding more than a block of it, or one value."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -14,16 +15,32 @@ _MAX_ARRAY_LINE = 1 << 22
 _WINDOW = 1 << 17
 _SINGLY = 100
 _SPACE = re.compile(r"[ \t\r\n]*")
+_HABITS = {
+    ("#", "//", "/*"): "comments are not allowed",
+    ("```",): "a Markdown fence is around it",
+    ("'", "\u201c", "\u2018"): 'text must be in straight double quotes (")',
+    ("None", "True", "False"): "it has null, true and false where Python has None, True and False",
+    ("<",): "this looks like HTML or XML",
+}
 _scan = json.JSONDecoder().raw_decode
 
 
 class JSONReader:
     """Turns blocks of text into lists of records: an array's items, or values that follow one another."""
 
-    def __init__(self, blocks: Iterator[str], name: object, jsonl: bool | None) -> None:
+    def __init__(
+        self,
+        blocks: Iterator[str],
+        name: object,
+        log: logging.Logger,
+        jsonl: bool | None = None,
+        named_jsonl: bool = False,
+    ) -> None:
         self._blocks = blocks
         self._name = name
+        self._log = log
         self._jsonl = jsonl
+        self._named_jsonl = named_jsonl
         self._text = ""
         self._at = 0
         self._lines_before = 0
@@ -31,9 +48,11 @@ class JSONReader:
 
     def __iter__(self) -> Iterator[list[Any]]:
         first = self._peek()
-        if first == "[" and not (self._has_array_lines() if self._jsonl is None else self._jsonl):
+        if not first:
+            self._log.warning("%s is empty", self._name)
+        elif first == "[" and not (self._has_array_lines() if self._jsonl is None else self._jsonl):
             yield from self._array()
-        elif first and self._jsonl is False:
+        elif self._jsonl is False:
             yield [self._value()]
         else:
             yield from self._sequence()
@@ -105,17 +124,26 @@ class JSONReader:
             raise self._error("invalid JSON: more follows the value on its line")
 
     def _has_array_lines(self) -> bool:
-        """Return whether the first line is a whole array, and more follows it."""
+        """Return whether the first line is a whole array that is a record, and not the list of them."""
+        longest = MAX_VALUE if self._named_jsonl else _MAX_ARRAY_LINE
         while True:
             end = self._text.find("\n", self._at)
-            if end >= 0 and self._text[end:].strip():
+            if more := end >= 0 and bool(self._text[end:].strip()):
                 break
-            if len(self._text) > _MAX_ARRAY_LINE or not self._fill(len(self._text)):
-                return False
+            if len(self._text) > longest or not self._fill(len(self._text)):
+                break
+        if not (more or self._named_jsonl):
+            return False
         try:
-            json.loads(self._text[self._at : end])
+            json.loads(self._text[self._at : end if more else None])
         except (ValueError, RecursionError):
             return False
+        if not more:
+            self._log.warning(
+                "%s is one line that holds an array, which was read as one record: "
+                "give jsonl=True if that is right, or jsonl=False for its items",
+                self._name,
+            )
         return True
 
     def _value(self) -> Any:
@@ -131,7 +159,7 @@ class JSONReader:
             except json.JSONDecodeError as error:
                 if self._ended or (error.pos < edge and not error.msg.startswith("Unterminated string")):
                     self._at = error.pos
-                    raise self._error(f"invalid JSON: {error.msg.removesuffix(' at').lower()}") from None
+                    raise self._error(f"invalid JSON: {self._cause(error)}") from None
             except (ValueError, RecursionError) as error:
                 raise self._error(f"invalid JSON: {error}") from None
             pending = len(self._text) - self._at
@@ -160,6 +188,17 @@ class JSONReader:
         self._lines_before += self._text.count("\n", 0, self._at)
         self._text, self._at = "".join([self._text[self._at :], *more]), 0
         return True
+
+    def _cause(self, error: json.JSONDecodeError) -> str:
+        if error.msg.startswith("Expecting"):
+            # The text before an array's next item may be gone, but only a comma leads there.
+            before = self._text[max(self._at - 200, 0) : self._at].rstrip() or ","
+            if before.endswith(",") and self._text.startswith(("]", "}"), self._at):
+                return "a trailing comma"
+            for starts, cause in _HABITS.items():
+                if self._text.startswith(starts, self._at):
+                    return cause
+        return error.msg.removesuffix(" at").lower()
 
     def _error(self, cause: str) -> Exception:
         return located(self._name, self._lines_before + self._text.count("\n", 0, self._at) + 1, cause)

@@ -93,4 +93,4 @@ class JSONSource(FileSource):
         # Only its name tells a file of one line that holds an array from a file that is an array.
         named_jsonl = self.path.suffix.lower() in (".jsonl", ".ndjson")
         with open_text(self.path, self.encoding) as blocks:
-            yield from JSONReader(blocks, self.path, True if self.jsonl is None and named_jsonl else self.jsonl)
+            yield from JSONReader(blocks, self.path, ctx.logger, self.jsonl, named_jsonl)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from textwrap import indent
 from typing import Any
 
-from rp_connect.pipeline._calls import AWAITABLE
+from rp_connect.pipeline._calls import AWAITABLE, compiled
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._parts import BaseStage, Kind, Records
 from rp_connect.pipeline._runner.failures import Failures
@@ -42,7 +42,7 @@ if len(out) >= limit:
 
 def _source_code(kinds: Sequence[Kind]) -> str:
     starts = "".join(f"plain{i} = " for i in range(len(kinds)))
-    code = f"async def loop(records):\n    out = []\n    {starts}None\n    for record in records:\n"
+    code = f"async def function(records):\n    out = []\n    {starts}None\n    for record in records:\n"
     margin, record = " " * 8, "record"
     for i, kind in enumerate(kinds):
         call = indent(_TEST if kind is Kind.FILTER else _CALL, "    ")
@@ -69,8 +69,7 @@ class JoinedStep(Step):
         kinds, calls = zip(*(stage.inline(ctx) for stage in stages), strict=True)
         names: dict[str, Any] = {f"call{i}": call for i, call in enumerate(calls)}
         names.update(AWAITABLE=AWAITABLE, failed=self._failed, emit=following.push, limit=limit)
-        exec(compile(_source_code(kinds), "<pipeline stages>", "exec"), names)
-        self._loop: Callable[[Records], Awaitable[Records]] = names["loop"]
+        self._loop: Callable[[Records], Awaitable[Records]] = compiled(_source_code(kinds), "pipeline stages", names)
 
     async def push(self, records: Records) -> None:
         if out := await self._loop(records):

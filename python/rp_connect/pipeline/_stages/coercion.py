@@ -1,5 +1,6 @@
 """Converting the fields of dicts."""
 
+import re
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -7,7 +8,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from rp_connect.pipeline._calls import AWAITABLE, resolve
+from rp_connect.pipeline._calls import AWAITABLE, compiled, resolve
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ValidationError, require_callable
 from rp_connect.pipeline._parts import Kind, Run
@@ -16,6 +17,34 @@ from rp_connect.pipeline._stages.functions import SimpleStage
 Converter = Callable[[Any], Any]
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# Three digits after a point may be thousands.
+_WHOLE = re.compile(r"\s*([-+]?\d+)\.(0|00|0{4,})\s*")
+
+# A loop over the fields would cost as much as converting them, so their steps are compiled in a row.
+_START = """\
+def function(record):
+    if not isinstance(record, dict):
+        return record
+    coerced = {**record}
+"""
+# Text is the usual case, and `int` and `float` read most of it as we would.
+_NUMBER_FIELD = """\
+    try:
+        value = coerced[field{i}]
+        coerced[field{i}] = to{i}(value) if type(value) is str else convert{i}(value)
+    except Exception:
+        convert_again(record, coerced, field{i}, convert{i})
+"""
+_OTHER_FIELD = """\
+    if field{i} in coerced:
+        try:
+            coerced[field{i}] = value = convert{i}(coerced[field{i}])
+        except Exception as error:
+            failed(record, field{i}, error)
+        else:
+            if AWAITABLE[type(value)]:
+                return coerce_later(record, coerced, field{i})
+"""
 
 
 class TypeCoercion(SimpleStage):
@@ -27,40 +56,37 @@ class TypeCoercion(SimpleStage):
     def __init__(self, mapping: Mapping[str, Converter], strict: bool = False, name: str = "type_coercion") -> None:
         for field, convert in mapping.items():
             require_callable(**{f"the type of {field!r}": convert})
-        super().__init__(name, Kind.MAP, self._coerce)
         self.mapping = dict(mapping)
         self.strict = strict
-        # Text is the usual case, and `int` and `float` read it as we would.
-        self._converters = [
-            (field, to if to in (int, float) else None, _careful(to)) for field, to in self.mapping.items()
-        ]
+        self._converters = [(field, _careful(to)) for field, to in self.mapping.items()]
+        super().__init__(name, Kind.MAP, self._compile())
         self._ctx: PipelineContext | None = None
         self._failures: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
 
-    def _coerce(self, record: Any) -> Any:
-        if not isinstance(record, dict):
-            return record
-        coerced = {**record}
-        for field, from_text, convert in self._converters:
+    def _compile(self) -> Converter:
+        code = _START
+        names: dict[str, Any] = {
+            "AWAITABLE": AWAITABLE,
+            "failed": self._failed,
+            "convert_again": self._convert_again,
+            "coerce_later": self._coerce_later,
+        }
+        for i, (field, convert) in enumerate(self._converters):
+            to = self.mapping[field]
+            code += (_NUMBER_FIELD if to in (int, float) else _OTHER_FIELD).format(i=i)
+            names |= {f"field{i}": field, f"to{i}": to, f"convert{i}": convert}
+        return compiled(f"{code}    return coerced\n", "type coercion", names)
+
+    def _convert_again(self, record: dict[Any, Any], coerced: dict[Any, Any], field: str, convert: Converter) -> None:
+        if field in record:
             try:
-                value = coerced[field]
-            except KeyError:
-                continue
-            try:
-                if from_text and type(value) is str:
-                    coerced[field] = from_text(value)
-                    continue
-                coerced[field] = value = convert(value)
+                coerced[field] = convert(record[field])
             except Exception as error:
                 self._failed(record, field, error)
-                continue
-            if AWAITABLE[type(value)]:
-                return self._coerce_later(record, coerced, field)
-        return coerced
 
     async def _coerce_later(self, record: dict[Any, Any], coerced: dict[Any, Any], waiting: str) -> Any:
-        for field, _, convert in self._converters[list(self.mapping).index(waiting) :]:
+        for field, convert in self._converters[list(self.mapping).index(waiting) :]:
             if field in record:
                 try:
                     coerced[field] = await resolve(coerced[field] if field == waiting else convert(record[field]))
@@ -100,7 +126,13 @@ def _careful(to: Converter) -> Converter:
     if to in (datetime, date, time):
         kind: Any = to
         return lambda value: value if type(value) is kind else kind.fromisoformat(value.strip())
-    careful: dict[object, Converter] = {bool: _to_bool, int: _to_int, str: _to_str, Decimal: _to_decimal}
+    careful: dict[object, Converter] = {
+        bool: _to_bool,
+        int: _to_int,
+        float: _to_float,
+        str: _to_str,
+        Decimal: _to_decimal,
+    }
     return careful.get(to, to) if isinstance(to, type) else to
 
 
@@ -111,10 +143,17 @@ def _to_bool(value: Any) -> bool:
 
 
 def _to_int(value: Any) -> int:
+    if isinstance(value, str):
+        text = _plain_minus(value)
+        return int(digits[1] if (digits := _WHOLE.fullmatch(text)) else text)
     whole = int(value)
-    if not isinstance(value, str | bytes) and whole != value:
+    if not isinstance(value, bytes) and whole != value:
         raise ValueError("it has a fraction")
     return whole
+
+
+def _to_float(value: Any) -> float:
+    return float(_plain_minus(value))
 
 
 def _to_str(value: Any) -> str:
@@ -124,4 +163,8 @@ def _to_str(value: Any) -> str:
 
 
 def _to_decimal(value: Any) -> Decimal:
-    return Decimal(repr(value) if type(value) is float else value)
+    return Decimal(repr(value) if type(value) is float else _plain_minus(value))
+
+
+def _plain_minus(value: Any) -> Any:
+    return value.replace("\N{MINUS SIGN}", "-") if isinstance(value, str) else value

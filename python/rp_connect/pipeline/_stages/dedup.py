@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Set
+from functools import cache
 from typing import Any
 
 from rp_connect.pipeline._calls import AWAITABLE
@@ -61,8 +62,23 @@ class DeduplicateStage(SimpleStage):
 
 
 _PLAIN = frozenset({str, int, type(None)})
-_SCALARS = _PLAIN | {float, bool}
-_TEXT = frozenset({str})
+
+
+@cache
+def _json_codec() -> tuple[Callable[[Any], bytes], Callable[[bytes], Any]]:
+    import msgspec.json
+
+    return msgspec.json.Encoder(order="deterministic").encode, msgspec.json.Decoder().decode
+
+
+def _as_json(key: Any) -> bytes | None:
+    """Return a key as JSON with sorted fields, if that loses nothing of it."""
+    encode, decode = _json_codec()
+    try:
+        text = encode(key)
+        return text if decode(text) == key else None
+    except Exception:
+        return None
 
 
 def _frozen(key: Any) -> Hashable:
@@ -70,9 +86,9 @@ def _frozen(key: Any) -> Hashable:
     kind: Any = type(key)
     if kind in _PLAIN:
         return key  # type: ignore[no-any-return]
-    if kind is dict and _SCALARS.issuperset(map(type, key.values())) and _TEXT.issuperset(map(type, key)):
-        # A whole row is the usual case, and as text it takes the least memory.
-        return ascii(sorted(key.items())).encode()
+    # A whole record is the usual case, and as text it takes the least time and memory.
+    if kind is dict and (text := _as_json(key)):
+        return text
     if isinstance(key, list | tuple):
         return (kind, *(key if _PLAIN.issuperset(map(type, key)) else map(_frozen, key)))
     if isinstance(key, Mapping):

@@ -10,7 +10,7 @@ from typing import Any
 from rp_connect.pipeline._calls import resolve
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import HelperExited, RetryExhaustedError, describe, require_at_least, require_count
-from rp_connect.pipeline._parts import Records, Release
+from rp_connect.pipeline._parts import Failure, Records, Release
 from rp_connect.pipeline._protocols import Stage
 from rp_connect.pipeline._stages.composite import ChainStage, Wrapper
 
@@ -79,6 +79,8 @@ class RetryStage(Wrapper):
     def __init__(self, inner: Stage, policy: RetryPolicy | None = None, name: str | None = None) -> None:
         super().__init__(inner, name)
         self.policy = policy or RetryPolicy()
+        # The engine's failure may hold a message that was changed since, which is not the one to try again.
+        self.takes_lists = self._inner.takes_lists and not self._inner.batches
         # Run again as a whole, a chain would put the record in its next batch and forget the batch that failed.
         self._retries_children = False
         if isinstance(self._inner, ChainStage) and self.holds:
@@ -88,6 +90,27 @@ class RetryStage(Wrapper):
     async def process(self, record: Any, ctx: PipelineContext) -> Records:
         """Return what the inner stage makes of `record`, on its first attempt that succeeds."""
         return await self._retrying(self._inner.process, record, ctx)
+
+    async def process_list(self, records: Records, ctx: PipelineContext) -> Records:
+        if not self.takes_lists:
+            return await super().process_list(records, ctx)
+        results: Records = []
+        for result in await self._inner.process_list(records, ctx):
+            results += await self._try_again(result, ctx) if type(result) is Failure else [result]
+        return results
+
+    async def _try_again(self, failure: Failure, ctx: PipelineContext) -> Records:
+        first_attempt = [failure.error]
+
+        async def attempt() -> Records:
+            if first_attempt:
+                raise first_attempt.pop()
+            return await self._inner.process(failure.record, ctx)
+
+        try:
+            return await self._retrying(attempt)
+        except Exception as error:
+            return [Failure(failure.record, error)]
 
     async def release(self, why: Release, ctx: PipelineContext) -> Records:
         # A user's `drain` may have forgotten its records before it failed, and a second call would hide that.
