@@ -11,7 +11,7 @@ from rp_connect._binary import engine_env, find_binary
 from scripts.conda_python import VERSIONS, conda_python
 from tests import support
 
-pytest_plugins = ["tests.kafka_fixtures", "tests.rabbit_fixtures"]
+pytest_plugins = ["tests.kafka_fixtures", "tests.rabbit_fixtures", "tests.script_fixtures"]
 
 
 @pytest.fixture(scope="session")

@@ -75,6 +75,7 @@ _BY_NAME: dict[str, Converter] = {
     "builtins.set": list,
     "builtins.frozenset": list,
     "builtins.str": str.__str__,
+    "builtins.bool": lambda key: "true" if key else "false",  # Only as a key does it need converting.
     "builtins.int": int.__int__,
     "builtins.float": float.__float__,
     "builtins.bytes": _base64,

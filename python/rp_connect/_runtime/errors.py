@@ -19,7 +19,10 @@ _NAME_HINTS = {
     "true": "write True",
     "false": "write False",
     "deleted": "write `root = None` to drop a message",
-}
+} | dict.fromkeys(
+    ("this", "root", "meta", "metadata", "content", "messages"),
+    "`init`, `close` and modules see no message, so pass it in; under `batch`, `messages` replaces `content()`",
+)
 
 
 class StartError(Exception):

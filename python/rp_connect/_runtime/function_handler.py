@@ -15,7 +15,6 @@ from rp_connect._runtime.frames import Item, content_of, value_of
 from rp_connect._runtime.handler import Handler, Outcome
 from rp_connect._runtime.results import Arrivals, Results, flattened
 from rp_connect._runtime.spec import Spec
-from rp_connect._runtime.syntax import Uses
 
 _BATCHES = (list, Sequence, Collection, Iterable)
 
@@ -39,8 +38,7 @@ class FunctionHandler(Handler):
         else:
             self.needs.content = annotation in (bytes, str)
             self.needs.value = not self.needs.content
-            uses = None if spec.batch else inspection.uses(target)
-            self._decode, self._adapt = _readers(annotation, uses, parameter)
+            self._decode, self._adapt = _readers(annotation, target, parameter, batch=spec.batch)
             self.pieces = None if spec.batch else (self._decode, self._adapt, self._call)
         if inspection.is_async(target):
             self.step = self._async_batch_step if spec.batch else self._async_step
@@ -78,7 +76,14 @@ class FunctionHandler(Handler):
 
     def _batch_arguments(self, items: list[Item], metadata: Any, errors: Any) -> tuple[list[Any], Arrivals]:
         arrivals = Arrivals(items if self._takes_messages else [], metadata, errors)
-        return arrivals.messages.copy() or list(map(self._argument, items)), arrivals
+        arguments: list[Any] = arrivals.messages.copy()
+        if not arguments:
+            try:
+                for item in items:
+                    arguments.append(self._argument(item))
+            except Exception as error:
+                raise ValueError(f"at index {len(arguments)} of the batch, {error}") from error
+        return arguments, arrivals
 
     def _batch_step(self, items: list[Item], metadata: Any, errors: Any) -> Outcome:
         arguments, arrivals = self._batch_arguments(items, metadata, errors)
@@ -111,7 +116,9 @@ def _element_of(annotation: Any, parameter: str) -> Any:
     return Any
 
 
-def _readers(annotation: Any, uses: Uses | None, parameter: str) -> tuple[values.Decoder, Callable[[Item], Any]]:
+def _readers(
+    annotation: Any, target: Any, parameter: str, *, batch: bool
+) -> tuple[values.Decoder, Callable[[Item], Any]]:
     """Return a quick reader of a message's bytes, and a sure one of any item."""
     if annotation is bytes:
         return bytes, content_of
@@ -119,4 +126,5 @@ def _readers(annotation: Any, uses: Uses | None, parameter: str) -> tuple[values
         return bytes.decode, lambda item: content_of(item).decode()
     if validation.holds_model(annotation):
         return validation.readers(annotation)
-    return projection.decoder_for(uses, parameter) if uses else values.fast_decode, value_of
+    uses = inspection.uses(target)
+    return projection.decoder_for(uses, parameter, batch=batch) if uses else values.fast_decode, value_of

@@ -19,12 +19,14 @@ ALL: Shape = None
 NOTHING: Shape = ()
 
 
-def decoder_for(uses: Uses, variable: str, escaping: Iterable[str] = ()) -> values.Decoder:
-    """Return a fast decoder that gives all that the code reads through ``variable``.
+def decoder_for(uses: Uses, variable: str, escaping: Iterable[str] = (), *, batch: bool) -> values.Decoder:
+    """Return a fast decoder that gives all that the code reads of a message through ``variable``.
 
-    ``escaping`` are variables that are read from outside the code.
+    ``escaping`` are variables that are read from outside the code. Under ``batch`` the variable is a list of messages.
     """
     shape = ALL if uses.reflects or not values.HAS_MSGSPEC else _of_variable(uses, variable, tuple(escaping))
+    if batch:
+        shape = shape[0] if isinstance(shape, list) else ALL
     if not isinstance(shape, dict):
         return values.fast_decode
     import msgspec

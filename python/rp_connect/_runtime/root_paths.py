@@ -36,7 +36,9 @@ def _read(target: Any, key: str) -> Any:
 
 
 def _attribute_level(target: Any, key: str) -> Any:
-    return target.setdefault(key, {}) if isinstance(target, dict) else getattr(target, key)
+    if isinstance(target, dict):
+        return target.setdefault(key, {})
+    return target[key] if isinstance(target, Root) else getattr(target, key)
 
 
 def _item_level(target: Any, key: Any) -> Any:

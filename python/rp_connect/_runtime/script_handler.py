@@ -37,14 +37,6 @@ def _this(item: Item) -> Any:
         return Unreadable(str(error))
 
 
-def _these(items: list[Item]) -> Any:
-    these = [_this(item) for item in items]
-    for index, this in enumerate(these):
-        if type(this) is Unreadable:
-            return Unreadable(f"at index {index} of the batch, {this.reason}")
-    return these
-
-
 def _same(item: Item) -> Item:
     return item
 
@@ -67,7 +59,7 @@ class ScriptHandler(Handler):
         self._plan = plan = script.plan
         self._results = results
         # What is put in `root` or `meta` is read whole, by us.
-        self._decode = projection.decoder_for(plan.uses, "this", escaping={"root", "meta"})
+        self._decode = projection.decoder_for(plan.uses, "this", escaping={"root", "meta"}, batch=plan.batch)
         self.needs = plan.needs
         namespace.names.update(
             root_paths.HELPERS | scoping.HELPERS,
@@ -76,7 +68,7 @@ class ScriptHandler(Handler):
             _rp_copy_containers=_copy_containers,
             _rp_emit=self._emit,
             _rp_is_untouched=is_untouched,
-            _rp_load=_these if plan.batch else self._load,
+            _rp_load=self._load_batch if plan.batch else self._load,
             _rp_readable=_readable,
             _rp_unpickle=loads,
             _rp_Unreadable=Unreadable,
@@ -123,6 +115,16 @@ class ScriptHandler(Handler):
             except Exception:
                 pass
         return _this(item)
+
+    def _load_batch(self, items: list[Item]) -> Any:
+        try:
+            return list(map(self._decode, items))
+        except Exception:  # Some are structured, or need more care.
+            these = list(map(_this, items))
+        for index, this in enumerate(these):
+            if type(this) is Unreadable:
+                return Unreadable(f"at index {index} of the batch, {this.reason}")
+        return these
 
     def _emit(self, emitted: list[Any], result: Any, before: dict[str, Any], meta: Any) -> None:
         outcome = self._results.outcome(result, None if meta is before else metadata_changes(before, meta))

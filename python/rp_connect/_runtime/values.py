@@ -27,9 +27,7 @@ def _standard_codec() -> tuple[Encoder, Decoder]:
     scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
 
     def encode(value: Any) -> bytes:
-        text = "".join(write(value, 0))
-        # A bool as a key is "1" or "0" in msgspec, and the modes must agree.
-        return careful_encode(value) if '"true":' in text or '"false":' in text else text.encode()
+        return "".join(write(value, 0)).encode()
 
     def decode(content: bytes) -> Any:
         text = content.decode()
@@ -148,9 +146,9 @@ def plain(value: Any, keep: Callable[[str, Any], Any] | None = None, name: str =
         return result
 
     def key_text(key: Any) -> str:
-        simple = key if type(key) is float else plain(key, name=f"the key of {place()}")
+        simple = repr(key) if type(key) is float else plain(key, name=f"the key of {place()}")
         if isinstance(simple, dict | list):
             raise TypeError(f"cannot write a key of type {type(key).__name__} as JSON, at {place()}")
-        return simple if isinstance(simple, str) else json.dumps(int(simple) if type(simple) is bool else simple)
+        return simple if isinstance(simple, str) else json.dumps(simple)
 
     return walk(value)

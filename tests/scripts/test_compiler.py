@@ -1,0 +1,131 @@
+"""Compiled paths on `root`, and parsing only the keys that are read, must never change a result.
+
+Random scripts run on the engine, and by plain `exec` on the whole of `json.loads`.
+"""
+
+import json
+import random
+import textwrap
+
+import pytest
+
+KEYS = ["a", "b", "items", "é"]
+
+
+def document(rng, depth=3):
+    kind = rng.random()
+    if depth == 0 or kind < 0.12:
+        return rng.choice([None, 0, 2**70, 1.5, "ab", True, "", [], {}])
+    if kind < 0.3:
+        return [document(rng, depth - 1) for _ in range(rng.randint(1, 2))]
+    return {key: document(rng, depth - 1) for key in rng.sample(KEYS, 4) if rng.random() < 0.9}
+
+
+def spelling(rng, value):
+    """Return JSON for a value, at times with an escaped or a repeated key."""
+    text = json.dumps(value, ensure_ascii=rng.random() < 0.5)
+    return rng.choice([text, text, text.replace('"a"', '"\\u0061"'), text.replace('{"', '{"a": {"b": 9}, "', 1)])
+
+
+def reading(rng, names):
+    """Return an expression that reads one of the variables."""
+    path = rng.choice(names)
+    for _ in range(rng.choice([0, 1, 1, 1, 1, 1, 2, 2])):
+        key = repr(rng.choice(KEYS))
+        path += rng.choice([f"[{key}]", f"[{key}]", f".get({key})", f".get({key}, {{}})"])
+    key = repr(rng.choice(KEYS))
+    others = [f"len({path})", f"({key} in {path})", f"bool({path})", f"({path} or 0)", f"[k for k in {path}]"]
+    others += [f"[row[{key}] for row in {path}]", f"(lambda: {path})()", f"str({path})", f"{path}[0]"]
+    return path if rng.random() < 0.6 else rng.choice(others)
+
+
+def reader(rng, subject):
+    """Return a script that reads a variable in assorted ways, and collects what it finds in `out`."""
+    names, lines = [subject], ["out = []"]
+    for _ in range(rng.randint(1, 4)):
+        value, name, key = reading(rng, names), rng.choice("xy"), repr(rng.choice(KEYS))
+        line = rng.choice(
+            [
+                f"out.append({value})",
+                f"out.append({value})",
+                f"{name} = {value}",
+                f"{name} = {value}",
+                f"for {name} in {value}: out.append({name}[{key}])",
+                f"{rng.choice(names)}[{key}] = 5",
+                f"{rng.choice(names)}.pop({key}, 0)",
+            ]
+        )
+        if line.startswith(f"{name} = "):
+            lines.insert(0, f"{name} = None")
+            names.append(name)
+        lines.append(f"try:\n  {line}\nexcept Exception as failure:\n  out.append(repr(failure))")
+    return "\n".join([*lines, f"out.append({reading(rng, names)})"])
+
+
+def by_exec(script, this):
+    names = {"this": this}
+    try:
+        exec(script, names)
+    except Exception as error:
+        return type(error).__name__
+    return json.dumps(names["root"])
+
+
+def outcomes(messages):
+    return [m.error.partition(":")[0] if m.error else json.dumps(m.value) for m in messages]
+
+
+@pytest.mark.parametrize("form", ["script", "function", "batch"])
+def test_parsing_only_some_keys_changes_nothing(run_script, run_function, form):
+    rng = random.Random(form)
+    for _ in range(120):
+        texts = [spelling(rng, document(rng)) for _ in range(12)]
+        script = reader(rng, "this") + "\nroot = out"
+        if form == "batch":
+            body = "try:\n" + textwrap.indent(reader(rng, "each"), "  ") + "\nexcept Exception:\n  out = []"
+            script = f"root = []\nfor each in this:\n{textwrap.indent(body, '  ')}\n  root.append(out)"
+            expected = list(map(json.dumps, json.loads(by_exec(script, list(map(json.loads, texts))))))
+        else:
+            expected = [by_exec(script, json.loads(text)) for text in texts]
+        if form == "function":
+            got = run_function(f"def step(this):\n{textwrap.indent(script, '  ')}\n  return root", *texts)
+        else:
+            got = run_script(script, *texts, batch=form == "batch")
+        assert outcomes(got) == expected, script
+
+
+def writer(rng):
+    """Return a script that builds `root`, and one that does the same with nothing but dicts."""
+    ours, plain = ["root.start = 0"], ["root = {'start': 0}"]
+    for number in range(rng.randint(1, 6)):
+        # Levels and leaves have different names, so that each path is valid.
+        *levels, leaf = [*rng.choices(["a", "items", "clear"], k=rng.randrange(3)), rng.choice(["x", "keys"])]
+        parent = "root" + "".join(rng.choice([f".{key}", f"[{key!r}]"]) for key in levels)
+        path = parent + rng.choice([f".{leaf}", f"[{leaf!r}]"])
+        made = "root" + "".join(f".setdefault({key!r}, {{}})" for key in levels) + f"[{leaf!r}]"
+        one, other = rng.choice(
+            [
+                *[(f"{path} = {number}", f"{made} = {number}")] * 4,
+                (f"for {path} in range(2): pass", f"{made} = 1"),
+                (f"{path}, _ = this['n'], 0", f"{made} = this['n']"),
+                (f"def put(): {path} = [1]\nput()", f"{made} = [1]"),
+                ("root = this", "root = this"),
+                ("root = {'b': 1}", "root = {'b': 1}"),
+                ("root.size = len(root)", "root['size'] = len(root)"),
+                ("root.n = 1; root.n += 1; root.m = root.n", "root['n'] = root['m'] = 2"),
+                ("root.gone = 1; del root.gone", "pass"),
+            ]
+        )
+        ours.append(one)
+        plain.append(other)
+    return "\n".join(ours), "\n".join(plain)
+
+
+def test_paths_on_root_give_what_dicts_would(run_script):
+    rng, this = random.Random(2), '{"n": 7, "a": {"kept": true}}'
+    for _ in range(200):
+        ours, plain = writer(rng)
+        expected = [by_exec(plain, json.loads(this))]
+        assert outcomes(run_script(ours, this)) == expected, ours
+        # Code that calls `locals` could reach anything, so it is compiled without shortcuts.
+        assert outcomes(run_script(f"{ours}\nlocals()", this)) == expected, ours

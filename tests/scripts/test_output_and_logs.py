@@ -1,0 +1,80 @@
+"""`print`, `log`, `logging`, and the engine's ${NAME} substitution."""
+
+import json
+
+import pytest
+
+JSON_LOGS = {"logger": {"format": "json", "level": "INFO"}}
+
+
+def logged(result):
+    return [json.loads(line) for line in result.stderr.splitlines() if line.startswith("{")]
+
+
+def test_print_goes_to_standard_output_only_in_an_output(run_lines):
+    output = {"python": {"script": "print('written', this)"}}
+    result = run_lines({"script": "print('seen', this, end='')"}, "1\n", config={"output": output})
+    assert result.stdout == "written 1\n"
+    assert "seen 1" in result.stderr
+
+
+def test_print_is_prompt(start_config, wait_until):
+    processors = [{"python": {"script": "print('seen', this)"}}]
+    engine = start_config({"input": {"stdin": {}}, "pipeline": {"processors": processors}, "http": {"enabled": False}})
+    engine.send("1\n")
+    wait_until(lambda: "seen 1\n" in engine.errors())
+
+
+def test_threads_print_whole_lines(run_lines):
+    script = "import time\nfor _ in range(5):\n  print(this, end=' ')\n  time.sleep(0)\nprint('end')"
+    quiet = {"logger": {"level": "ERROR"}}
+    result = run_lines({"script": script, "workers": 4}, "".join(f"{n}\n" for n in range(400)), config=quiet)
+    assert sorted(result.stderr.splitlines()) == sorted(f"{n} " * 5 + "end" for n in range(400))
+
+
+def test_log_and_logging_reach_the_engines_logger_with_the_label(run_lines):
+    script = """
+import logging, threading
+log.debug("hidden")
+log.info("id %s at 100%%", this)
+logging.getLogger("shop").warning("careful")
+thread = threading.Thread(target=logging.error, args=["from a thread"])
+thread.start()
+thread.join()
+"""
+    lines = logged(run_lines({"script": script}, "7\n", config=JSON_LOGS))
+    assert [(line["level"], line["msg"]) for line in lines if line.get("label") == "mine"] == [
+        ("info", "id 7 at 100%"),
+        ("warning", "shop: careful"),
+        ("error", "from a thread"),
+    ]
+
+
+def test_a_librarys_info_is_logged_as_debug(run_lines):
+    script = """
+import httpx
+transport = httpx.MockTransport(lambda request: httpx.Response(200))
+httpx.Client(transport=transport).get("http://127.0.0.1/?token=abc")
+"""
+    lines = logged(run_lines({"script": script}, config={"logger": {"format": "json", "level": "DEBUG"}}))
+    assert [line["level"] for line in lines if line["msg"].startswith("httpx: ")] == ["debug"]
+
+
+@pytest.mark.parametrize("command", ["run", "lint"])
+@pytest.mark.parametrize("text", ["f'${price:.2f}'", "f'${price}'", "f'Total: ${price:>8}'", "f'${price.real:,}'"])
+def test_a_dollar_before_a_field_stops_the_start_with_the_cure(run_lines, command, text):
+    result = run_lines({"script": f"price = this\nroot = {text}"}, "1.5\n", command=command)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "double the braces: ${{" in result.stderr
+
+
+def test_the_cure_works_and_a_set_variable_is_substituted(run_lines):
+    script = "price = this\nroot = f'${{price:.2f}} ${TOKEN} ${REGION:north}'"
+    assert run_lines({"script": script}, "1.5\n", env={"TOKEN": "abc"}).stdout == "$1.50 abc north\n"
+
+
+@pytest.mark.parametrize("script", ["root = len('${TOKEN}') / 0", "root = '${TOKEN}' +"])
+def test_a_quoted_line_does_not_show_a_substituted_secret(run_lines, script):
+    result = run_lines({"script": script}, env={"TOKEN": "s3cret-value"})
+    assert "${TOKEN}" in result.stderr
+    assert "s3cret" not in result.stderr
