@@ -107,6 +107,7 @@ def test_all_three_components_take_a_function(run_config, tmp_path):
         "pipeline": {"threads": 1, "processors": [{"python": {"function": "parts:double"}}]},
         "output": {"python": {"function": "parts:write", "args": {"word": "got"}}},
         "http": {"enabled": False},
+        "logger": {"level": "NONE"},
     }
     assert run_config(config).stdout == "got 0\ngot 2\ngot 4\n"
 

@@ -69,6 +69,7 @@ def test_a_rejected_row_replays_the_whole_batch(run_lines):
     config = {
         "input": {"generate": {"mapping": "root = counter()", "interval": "", "batch_size": 3, "count": 3}},
         "output": {"python": {"init": "refused = False", "script": write}},
+        "logger": {"level": "NONE"},
     }
     result = run_lines({"script": "root = [n * 10 for n in reversed(this)]", "batch": True}, config=config)
     assert (result.returncode, result.stdout.split()) == (0, ["20", "10", "30", "20", "10"])

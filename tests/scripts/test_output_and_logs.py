@@ -13,7 +13,9 @@ def logged(result):
 
 def test_print_goes_to_standard_output_only_in_an_output(run_lines):
     output = {"python": {"script": "print('written', this)"}}
-    result = run_lines({"script": "print('seen', this, end='')"}, "1\n", config={"output": output})
+    result = run_lines(
+        {"script": "print('seen', this, end='')"}, "1\n", config={"output": output, "logger": {"level": "NONE"}}
+    )
     assert result.stdout == "written 1\n"
     assert "seen 1" in result.stderr
 

@@ -78,7 +78,7 @@ OF_PACKAGES = {
 REFUSED = {
     "{'a': [1, object()]}": "TypeError: cannot write a value of type object as JSON, at root['a'][1]",
     "1j": "TypeError: cannot write a value of type complex as JSON, at root",
-    "{'a': {(1, 2): 3}}": "TypeError: cannot write a key of type tuple as JSON, at root['a']",
+    "{'a': {(1, 2): 3}}": "TypeError: cannot write a key of type tuple as JSON, at root['a'][(1, 2)]",
     "cycle()": "ValueError: cannot write a cycle as JSON: the list at root[0]['again'] contains itself",
 }
 

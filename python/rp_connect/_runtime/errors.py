@@ -84,6 +84,8 @@ def describe(error: BaseException) -> str:
         text, hint = "<its text could not be made>", None
     if len(text) > _MAX_TEXT:
         text = text[:_MAX_TEXT] + "..."
+    if not text.isascii():  # A lone surrogate is not UTF-8.
+        text = text.encode(errors="backslashreplace").decode()
     line = _users_line(error.__traceback__)
     return (
         (f"{type(error).__name__}: {text}" if text else type(error).__name__)

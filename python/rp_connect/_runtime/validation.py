@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import re
 import sys
 import types
 import typing
@@ -18,6 +19,16 @@ Builder = Callable[[Any, str], Any]
 """Makes a typed value from a plain one, which lies at a path like ``$.items[0]``."""
 
 _JSON_NAMES = {dict: "object", list: "array", type(None): "null"}
+
+# `fromisoformat` alone takes more than msgspec does: it reads "1.10" or a bare date as a time, for one.
+_DATE, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:?\d\d)?"
+_TIME_FORMATS = {
+    "datetime.date": _DATE,
+    "datetime.time": _CLOCK,
+    "datetime.datetime": f"{_DATE}[Tt ]{_CLOCK}",
+    "datetime.timedelta": r"(?i)[+-]?P(?=.)(?:(?P<days>[\d.]+)D)?"
+    r"(?:T(?=.)(?:(?P<hours>[\d.]+)H)?(?:(?P<minutes>[\d.]+)M)?(?:(?P<seconds>[\d.]+)S)?)?",
+}
 
 
 class ValidationError(ValueError):
@@ -78,8 +89,8 @@ def _builder(annotation: Any, known: dict[type, Builder]) -> Builder:
         return _union([_builder(option, known) for option in arguments])
     if origin is Any or origin is object or not isinstance(origin, type):
         return lambda value, path: value
-    if dataclasses.is_dataclass(origin):
-        return known.get(origin) or _dataclass(origin, known)
+    if dataclasses.is_dataclass(origin) or typing.is_typeddict(origin):
+        return known.get(origin) or _record(origin, known)
     if issubclass(origin, enum.Enum):
         return _one_of({member.value: member for member in origin})
     if issubclass(origin, Mapping):
@@ -93,7 +104,7 @@ def _builder(annotation: Any, known: dict[type, Builder]) -> Builder:
 
 def _one_of(options: dict[Any, Any]) -> Builder:
     def build(value: Any, path: str) -> Any:
-        if isinstance(value, dict | list) or value not in options:
+        if (type(value), value) not in ((type(option), option) for option in options):  # True and 1.0 are not 1.
             raise ValidationError(f"Invalid enum value {value!r} - at `{path}`")
         return options[value]
 
@@ -117,7 +128,8 @@ def _union(options: list[Builder]) -> Builder:
     return build
 
 
-def _dataclass(cls: type, known: dict[type, Builder]) -> Builder:
+def _record(cls: Any, known: dict[type, Builder]) -> Builder:
+    """For a dataclass or a TypedDict."""
     fields: list[tuple[str, bool, Builder]] = []
 
     def build(value: Any, path: str) -> Any:
@@ -132,6 +144,9 @@ def _dataclass(cls: type, known: dict[type, Builder]) -> Builder:
 
     known[cls] = build  # Before its fields, which may refer to it.
     hints = typing.get_type_hints(cls)
+    if typing.is_typeddict(cls):
+        fields += [(name, name in cls.__required_keys__, _builder(hint, known)) for name, hint in hints.items()]
+        return build
     for field in dataclasses.fields(cls):
         if field.init:
             required = field.default is field.default_factory is dataclasses.MISSING
@@ -160,14 +175,23 @@ def _array(container: type, items: list[Builder], fixed: bool) -> Builder:
     return build
 
 
+def _time(cls: Any, found: re.Match[str] | None) -> Any:
+    if found is None:
+        raise ValueError
+    if hasattr(cls, "fromisoformat"):
+        return cls.fromisoformat(found[0].upper())
+    duration = cls(**{unit: float(amount) for unit, amount in found.groupdict("0").items()})
+    return -duration if found[0].startswith("-") else duration
+
+
 def _scalar(cls: Any) -> Builder:
     kind = classify(cls)[0]
     sources: tuple[type, ...] = ()
     parse: Callable[[Any], Any] = cls
     if cls is float:
         sources = (int,)
-    elif kind in ("datetime.datetime", "datetime.date", "datetime.time"):
-        sources, parse = (str,), cls.fromisoformat
+    elif kind in _TIME_FORMATS:
+        sources, parse = (str,), lambda text: _time(cls, re.fullmatch(_TIME_FORMATS[kind], text))
     elif kind == "decimal.Decimal":
         sources, parse = (str, int, float), lambda value: cls(str(value))
     elif kind == "uuid.UUID":
