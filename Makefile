@@ -43,6 +43,7 @@ bench: .venv/installed .venv/group-bench
 
 generate: .venv/installed .venv/group-lint
 	go generate ./...
+	"$(BIN)/python" scripts/generate_reference.py
 
 # The sdist and a wheel for each platform, in dist/.
 wheels: .venv/group-build

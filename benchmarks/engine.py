@@ -25,11 +25,11 @@ def python(script: str, **fields: object) -> Config:
     return {"python": {"script": script, **fields}}
 
 
-def arguments(bench: Bench, source: Config, processors: list[Config], output: Config) -> list[str]:
-    """Save a config, and return the engine's arguments for running it. Only errors are logged."""
+def arguments(bench: Bench, source: Config, processors: list[Config], output: Config, log: str = "ERROR") -> list[str]:
+    """Save a config, and return the engine's arguments for running it. `log` is the logger's level."""
     path = bench.folder / "config.yaml"
     config = {"input": source, "pipeline": {"processors": processors}, "output": output}
-    path.write_text(json.dumps({**config, "http": {"enabled": False}, "logger": {"level": "ERROR"}}, indent=2))
+    path.write_text(json.dumps({**config, "http": {"enabled": False}, "logger": {"level": log}}, indent=2))
     return ["run", str(path)]
 
 

@@ -86,24 +86,8 @@ def two_workers(mode: str) -> Measure:
     return on_file(two, one, count=20_000)
 
 
-def function(name: str) -> Measure:
-    return on_file([{"python": {"function": f"{workloads.__file__}:{name}"}}], SCRIPT)
-
-
 default_python = on_file(SCRIPT, default_python=True)
 wide = on_file([python(workloads.WIDE)], [{"mapping": workloads.WIDE_BLOBLANG}], make=data.event, count=100_000)
-fan_out = on_file(
-    [python(workloads.FAN_OUT)],
-    [{"mapping": workloads.FAN_OUT_BLOBLANG}, {"unarchive": {"format": "json_array"}}],
-    count=200_000,
-)
-with_metadata = on_file(
-    [python(workloads.METADATA)],
-    [{"mapping": workloads.METADATA_BLOBLANG}],
-    checked={**PRINT, "processors": [{"mapping": 'root = {"value": this, "metadata": @}'}, *PRINT["processors"]]},
-)
-awaiting = on_file([python(workloads.RESHAPE_ASYNC)], count=200_000)
-batch = on_file([python(workloads.RESHAPE_BATCH, batch=True)])
 
 ROWS = [
     Row("reshape", "reshape", BLOBLANG, on_file(SCRIPT), 2, 3),
@@ -120,10 +104,4 @@ ROWS = [
     Row("heavy-process", "heavy, two `process` workers", "one worker", two_workers("process"), 1.6, 1.9),
     Row("io", "`python` input to `python` output", "`generate` to `drop`", input_to_output(500, 2_000_000), 0.7, 1.5),
     Row("io-single", "the same, batches of one", "`generate` to `drop`", input_to_output(1, 200_000), 0.7, 1.5),
-    Row("function", "reshape as a `function`", "the script", function("reshape"), 1),
-    Row("function-struct", "the same, with a `msgspec.Struct` parameter", "the script", function("reshape_struct"), 1),
-    Row("fan-out", "a message for each item of an order", "Bloblang and `unarchive`", fan_out),
-    Row("async", "reshape, with a turn of the event loop for each message", BLOBLANG, awaiting),
-    Row("batch", "reshape, `batch: true`", BLOBLANG, batch),
-    Row("metadata", "read one metadata key and set two", BLOBLANG, with_metadata),
 ]

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/launch"
 )
 
 // options is what Python asks for when it opens a component.
@@ -64,6 +66,7 @@ func build(opts *options, logger *slog.Logger) (*service.ParsedConfig, func(cont
 			return nil, nil, err
 		}
 	}
+	launch.Begin(nil, true) // All is built at once, so the lint need not start a Python to compile it first.
 	builder := service.NewResourceBuilder()
 	builder.SetLogger(logger)
 	if err := builder.AddYAML(literal(opts.Resources)); err != nil {

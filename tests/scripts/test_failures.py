@@ -118,7 +118,7 @@ def test_reject_errored_sends_only_the_failed_message_to_the_fallback(run_lines,
         ({"script": "pass", "close": "("}, "(close line 1: ()"),
     ],
 )
-def test_faulty_code_stops_the_start_with_its_line(run_chain, run_lines, fields, text):
+def test_faulty_code_stops_the_start_with_its_line(run_chain, fields, text):
     with pytest.raises(ConfigError, match=re.escape(text)):
         run_chain([{"python": fields}], [1])
 

@@ -32,7 +32,7 @@ _TIME_FORMATS = {
 
 
 class ValidationError(ValueError):
-    """A message does not match a dataclass."""
+    """A message does not match the function's parameter."""
 
 
 def is_model(annotation: Any) -> bool:
@@ -54,14 +54,7 @@ def holds_model(annotation: Any) -> bool:
 def readers(annotation: Any) -> tuple[values.Decoder, Callable[[Item], Any]]:
     """Return a quick reader of JSON text, and a reader of any item whose errors name the field."""
     if any(hasattr(model, "__pydantic_validator__") for model in _models(annotation)):
-        adapter = sys.modules["pydantic"].TypeAdapter(annotation)
-
-        def adapt(item: Item) -> Any:
-            if type(item) is bytes:  # Strict fields read JSON more freely than they read Python values.
-                return adapter.validate_json(values.encode_json(value_of(item)))
-            return adapter.validate_python(item[0])
-
-        return adapter.validator.validate_json, adapt
+        return _pydantic_readers(annotation)
     if values.HAS_MSGSPEC:
         import msgspec
 
@@ -71,6 +64,22 @@ def readers(annotation: Any) -> tuple[values.Decoder, Callable[[Item], Any]]:
             pass
     build = _builder(annotation, {})
     return lambda content: build(values.fast_decode(content), "$"), lambda item: build(value_of(item), "$")
+
+
+def _pydantic_readers(annotation: Any) -> tuple[values.Decoder, Callable[[Item], Any]]:
+    pydantic = sys.modules["pydantic"]
+    validator = pydantic.TypeAdapter(annotation).validator
+
+    def adapt(item: Item) -> Any:
+        try:
+            if type(item) is bytes:  # Strict fields read JSON more freely than they read Python values.
+                return validator.validate_json(values.encode_json(value_of(item)))
+            return validator.validate_python(item[0])
+        except pydantic.ValidationError as error:  # Its own text takes several lines, and quotes the data.
+            problems = [f"{each['msg']} - at `{'.'.join(map(str, ('$', *each['loc'])))}`" for each in error.errors()]
+            raise ValidationError("; ".join(problems)) from None
+
+    return validator.validate_json, adapt
 
 
 def _mismatch(wanted: str, value: Any, path: str) -> ValidationError:
