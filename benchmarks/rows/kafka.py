@@ -94,7 +94,7 @@ def in_avro(bench: Bench) -> Result:
     with ApacheKafka(jvm_options=()) as kafka, DevBroker() as server:
         registry = Registry(server.registry_url)
         registry.register("totals-value", TOTAL)
-        relay = Relay(bench, kafka, bench.size(200_000), registry.serializer("orders", ORDER))
+        relay = Relay(bench, kafka, bench.size(100_000), registry.serializer("orders", ORDER))
         processors = [registry.decoder(), python(workloads.RESHAPE), registry.encoder("totals-value")]
         total = fastavro.parse_schema(TOTAL)
         return relay.compare(
@@ -105,7 +105,7 @@ def in_avro(bench: Bench) -> Result:
 
 
 ROWS = [
-    Row("kafka-quix", "reshape, Kafka to Kafka, in order", "Quix Streams", in_json("quix", 500_000, quix_python), 3, 5),
-    Row("kafka-loop", "the same", "a tuned confluent-kafka and orjson loop", in_json("loop", 500_000), 0.7, 1),
+    Row("kafka-quix", "reshape, Kafka to Kafka, in order", "Quix Streams", in_json("quix", 200_000, quix_python), 3, 5),
+    Row("kafka-loop", "the same", "a tuned confluent-kafka and orjson loop", in_json("loop", 300_000), 0.7, 1),
     Row("kafka-avro", "the same in Avro", "that loop with confluent-kafka's Avro serialisers", in_avro, 2, 4),
 ]

@@ -117,6 +117,7 @@ func (e *encoder) ProcessBatch(ctx context.Context, batch service.MessageBatch) 
 		last     string
 		known    answer
 		scratch  []byte
+		direct   avro.Transcoder
 	)
 	for i, msg := range batch {
 		source, present := e.read(msg)
@@ -137,11 +138,11 @@ func (e *encoder) ProcessBatch(ctx context.Context, batch service.MessageBatch) 
 			err = errors.New("the message is still as it came")
 		}
 		if err == nil {
-			if scratch, err = e.encode(scratch[:0], known.schema, source); err != nil {
+			if scratch, err = e.encode(scratch[:0], known.schema, source, &direct); err != nil {
 				// It may have been made for a version that is newer than ours.
 				if newer := e.lookUp(ctx, subject, retryAfter); newer.err == nil && newer.id != known.id {
 					known = newer
-					scratch, err = e.encode(scratch[:0], known.schema, source)
+					scratch, err = e.encode(scratch[:0], known.schema, source, &direct)
 				}
 			}
 		}
@@ -160,10 +161,10 @@ func (e *encoder) ProcessBatch(ctx context.Context, batch service.MessageBatch) 
 	return []service.MessageBatch{batch}, nil
 }
 
-func (e *encoder) encode(buf []byte, s schema, from source) ([]byte, error) {
+func (e *encoder) encode(buf []byte, s schema, from source, direct *avro.Transcoder) ([]byte, error) {
 	buf, _ = new(sr.ConfluentHeader).AppendEncode(buf, s.id, nil) // It never fails.
 	header := len(buf)
-	buf, err := from.appendTo(buf, s.Schema, e.tagUnions)
+	buf, err := from.appendTo(buf, s.Schema, e.tagUnions, direct)
 	if err == nil && s.IsBytes() { // Confluent's serialisers write top-level bytes without their length.
 		_, size := binary.Varint(buf[header:])
 		buf = slices.Delete(buf, header, header+size)

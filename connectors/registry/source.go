@@ -40,7 +40,7 @@ func (e *encoder) read(msg *service.Message) (from source, present bool) {
 	return from, !kafkamsg.IsTombstone(msg)
 }
 
-func (from source) appendTo(buf []byte, s *avro.Schema, tagUnions bool) ([]byte, error) {
+func (from source) appendTo(buf []byte, s *avro.Schema, tagUnions bool, direct *avro.Transcoder) ([]byte, error) {
 	options := avro.EncodeOptions{TagUnions: tagUnions}
 	text, isText := asBytes(from.value)
 	switch {
@@ -49,6 +49,9 @@ func (from source) appendTo(buf []byte, s *avro.Schema, tagUnions bool) ([]byte,
 	case s.IsText() && isText:
 		return s.Append(buf, text, options)
 	case !from.structured:
+		if encoded, ok := direct.Append(buf, s, from.content, tagUnions); ok {
+			return encoded, nil
+		}
 		return appendContent(buf, s, from.content, options)
 	}
 

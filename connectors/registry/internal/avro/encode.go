@@ -207,18 +207,11 @@ func (e *encoder) record(s *Schema, object map[string]any) error {
 	for i := range s.fields {
 		f := &s.fields[i]
 		var err error
-		switch value, found := f.lookUp(object); {
-		case found:
+		if value, found := f.lookUp(object); found {
 			used++
 			err = e.value(f.schema, value)
-		case f.hasDefault:
-			preset := encoder{buf: e.buf, depth: e.depth, preset: true}
-			err = preset.value(f.schema, f.fallback)
-			e.buf = preset.buf
-		case f.optional():
-			err = e.value(f.schema, nil)
-		default:
-			err = fmt.Errorf("missing, and %s has no default for it", s)
+		} else {
+			err = e.absent(s, f)
 		}
 		if err != nil {
 			return within("."+f.name, err)
@@ -228,6 +221,21 @@ func (e *encoder) record(s *Schema, object map[string]any) error {
 		return within("."+s.strayKey(object), fmt.Errorf("not a field of %s", s))
 	}
 	return nil
+}
+
+// absent writes a field that the value lacks.
+func (e *encoder) absent(s *Schema, f *field) error {
+	switch {
+	case f.hasDefault:
+		preset := encoder{buf: e.buf, depth: e.depth, preset: true}
+		err := preset.value(f.schema, f.fallback)
+		e.buf = preset.buf
+		return err
+	case f.optional():
+		return e.value(f.schema, nil)
+	default:
+		return fmt.Errorf("missing, and %s has no default for it", s)
+	}
 }
 
 func (f *field) lookUp(object map[string]any) (any, bool) {

@@ -50,9 +50,9 @@ type Schema struct {
 	precision, scale int
 
 	size     int
-	symbols  []any // boxed once, for every value that is decoded
-	ordinals map[string]int
-	items    *Schema // of an array or a map
+	symbols  []any          // boxed once, for every value that is decoded
+	ordinals map[string]int // of the symbols or the fields
+	items    *Schema        // of an array or a map
 	fields   []field
 	branches []*Schema
 }
@@ -119,9 +119,10 @@ func compile(node *parser.SchemaNode, namespace string, named map[string]*Schema
 			s.branches[i], err = compile(&node.Branches[i], namespace, named)
 		}
 	case kindRecord:
-		s.fields = make([]field, len(node.Fields))
+		s.fields, s.ordinals = make([]field, len(node.Fields)), map[string]int{}
 		for i := 0; i < len(node.Fields) && err == nil; i++ {
 			f := &node.Fields[i]
+			s.ordinals[f.Name] = i
 			s.fields[i] = field{name: f.Name, aliases: f.Aliases, fallback: f.Default, hasDefault: f.HasDefault}
 			s.fields[i].schema, err = compile(&f.Type, namespace, named)
 		}
