@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from rp_connect import Message
-from rp_connect._link import ConnectError, Link, WriteError
+from rp_connect._link import Link, WriteError
 from tests.support import free_port, wait_until
 
 pytestmark = pytest.mark.full
@@ -171,8 +171,8 @@ def test_a_frozen_broker_meets_the_timeout(rabbitmq, queue, amqp, link):
 
 
 def test_tls_verifies_the_certificate(rabbitmq, queue, amqp, link):
-    with pytest.raises(ConnectError, match="certificate"):
-        link.input(amqp(urls=[rabbitmq.tls_url], queue=queue), connect_timeout=2)
+    with link.input(amqp(urls=[rabbitmq.tls_url], queue=queue), connect_timeout=None) as distrustful:
+        wait_until(lambda: "certificate" in distrustful.connection_error())
     secure = {"urls": [rabbitmq.tls_url], "tls": {"enabled": True, "root_cas_file": rabbitmq.ca_file}}
     link.output(amqp(exchange="", key=queue, **secure)).write([b"private"])
     assert link.input(amqp(queue=queue, **secure)).read(60).payloads == [b"private"]
@@ -180,6 +180,7 @@ def test_tls_verifies_the_certificate(rabbitmq, queue, amqp, link):
 
 def test_a_wrong_password_is_reported_and_not_shown(rabbitmq, queue, amqp, link, caplog):
     caplog.set_level(logging.DEBUG, "rp_connect")
-    with pytest.raises(ConnectError, match="username or password") as raised:
-        link.input(amqp(urls=[f"amqp://tester:hunter2@127.0.0.1:{rabbitmq.port}/"], queue=queue), connect_timeout=3)
-    assert "hunter2" not in f"{raised.value}{caplog.text}"
+    url = f"amqp://tester:hunter2@127.0.0.1:{rabbitmq.port}/"
+    source = link.input(amqp(urls=[url], queue=queue), connect_timeout=None)
+    wait_until(lambda: "username or password" in source.connection_error())
+    assert "hunter2" not in source.connection_error() + caplog.text
