@@ -16,7 +16,10 @@ func Link() *cli.Command {
 		Name:   "link",
 		Usage:  "Serve components to the Python program that started this process",
 		Hidden: true,
-		Flags:  []cli.Flag{&cli.UintFlag{Name: "fd", Required: true, Usage: "The inherited socket"}},
+		Flags: []cli.Flag{
+			&cli.UintFlag{Name: "fd", Required: true, Usage: "The inherited socket"},
+			&cli.BoolFlag{Name: "low-latency", Usage: "Keep to one core until a write is large"},
+		},
 		Action: func(c *cli.Context) error {
 			inherited := os.NewFile(uintptr(c.Uint("fd")), "link")
 			socket, err := net.FileConn(inherited)
@@ -25,7 +28,7 @@ func Link() *cli.Command {
 			}
 			// Unlike the inherited descriptor, the copy does not pass to our own children.
 			_ = inherited.Close()
-			return link.Serve(socket)
+			return link.Serve(socket, c.Bool("low-latency"))
 		},
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 )
 
+// largeWrite is the number of messages that is worth more than one core.
+const largeWrite = 100
+
 // handleInput answers ("read", handle) with (number, batch). It takes ("settle", handle, number, failures, upTo)
 // and ("progress", handle, number, count).
 func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request frame.Tuple) error {
@@ -65,6 +68,9 @@ func (s *server) handleWrite(id uint32, out *output, request frame.Tuple) error 
 	batch, err := readBatch(request)
 	if err != nil {
 		return err
+	}
+	if len(batch) >= largeWrite {
+		s.useAllCores()
 	}
 	out.write(batch, func(failures map[int]error) {
 		if len(failures) == 0 {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"runtime"
 	"sync"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
@@ -39,15 +40,22 @@ type server struct {
 	lastHandle int64
 
 	busy sync.WaitGroup // components that are opening or closing
+
+	useAllCores func()
 }
 
 // Serve answers requests until the socket closes, and then closes every component. Call it once.
-func Serve(socket io.ReadWriter) error {
+func Serve(socket io.ReadWriter, lowLatency bool) error {
 	if err := registerHolder(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &server{ctx: ctx, socket: socket, components: map[int64]*opened{}}
+	s := &server{ctx: ctx, socket: socket, components: map[int64]*opened{}, useAllCores: func() {}}
+	if lowLatency {
+		// A small write passes through a dozen goroutines, and waking other cores for them costs more than the work.
+		cores := runtime.GOMAXPROCS(1)
+		s.useAllCores = sync.OnceFunc(func() { runtime.GOMAXPROCS(cores) })
+	}
 	defer func() {
 		cancel()
 		_ = s.closeAll(s.takeAll(), 0) // Nobody is left to tell.

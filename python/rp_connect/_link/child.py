@@ -34,13 +34,13 @@ Convert = Callable[[Any], Any]
 class Child:
     """A child engine. It ends when its socket does, so it cannot outlive this process, or this object."""
 
-    def __init__(self) -> None:
+    def __init__(self, low_latency: bool = False) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(None)  # Whatever socket.setdefaulttimeout says.
         with theirs:
             # In its own session, a terminal's Ctrl-C reaches only this program, which may still need the engine.
             process = subprocess.Popen(
-                [find_binary(), "link", "--fd", str(theirs.fileno())],
+                [find_binary(), "link", "--fd", str(theirs.fileno()), f"--low-latency={low_latency}"],
                 env=engine_env(),
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,

@@ -26,8 +26,9 @@ class Link:
     raises it from `read` if its first read keeps failing for that long, and at once for a missing or damaged file.
     """
 
-    def __init__(self) -> None:
-        self._child = Child()
+    def __init__(self, *, low_latency: bool = False) -> None:
+        """`low_latency` suits a caller that waits for each write: the child keeps to one core until one is large."""
+        self._child = Child(low_latency)
 
     @property
     def pid(self) -> int:

@@ -14,6 +14,7 @@ import struct
 from _pickle import loads
 from typing import Any
 
+from rp_connect._runtime.conversions import classify
 from rp_connect._runtime.values import decode_json, encode_json, plain
 
 __all__ = ["Item", "Socket", "content_of", "dumps", "loads", "typed", "typed_metadata", "value_of"]
@@ -53,7 +54,34 @@ def content_of(item: Item) -> bytes:
 
 def typed(value: Any, name: str = "root") -> Any:
     """Reduce a value for `dumps`, so that Go gets its bytes, times, Decimals, UUIDs and NaNs as such."""
-    return value if type(value) in _SCALARS else plain(value, _keep_type, name)
+    if type(value) in _SCALARS:
+        return value
+    try:
+        return _copy_ordinary(value)
+    except (_Unusual, RecursionError):
+        return plain(value, _keep_type, name)
+
+
+class _Unusual(Exception):
+    """A value needs the whole of `plain`'s rules."""
+
+
+def _copy_ordinary(value: Any) -> Any:
+    """Do `plain`'s work on what Avro records are made of, several times faster, since it tracks no path."""
+    cls = type(value)
+    if cls is dict:
+        copy = value.copy()
+        for key, item in value.items():
+            if type(key) is not str:
+                raise _Unusual
+            if type(item) not in _SCALARS:
+                copy[key] = _copy_ordinary(item)
+        return copy
+    if cls is list:
+        return [item if type(item) in _SCALARS else _copy_ordinary(item) for item in value]
+    if (kept := _keep_type(classify(cls)[0], value)) is None:
+        raise _Unusual
+    return kept
 
 
 def typed_metadata(metadata: dict[Any, Any]) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class EasyProducer:
         self._output: Output | None = None
         self._closed = False
         self._takes_keys = False
-        self._link = Link()
+        self._link = Link(low_latency=True)
         try:
             self._prepare_values()
             self._open()
