@@ -119,6 +119,20 @@ def test_what_decode_gives_as_json_encodes_to_the_same_record(form, registry, re
         assert RabbitMessage(encoded.metadata, encoded.content).decode(registry) == record
 
 
+def test_json_is_written_as_fastavro_writes_it(encoder, registry_url):
+    spaced, rng = RICH | {"namespace": "lab.test"}, random.Random(2)
+    floats = record_of(a="float", c="double", b={"type": "array", "items": ["null", "float"]})
+    for schema, records in [
+        (spaced, [random_rich(rng) for _ in range(50)]),
+        (floats, [{"a": 0.1, "c": float("nan"), "b": [None, 16777216.0, -1.2345678e-20, float("inf")]}]),
+        (["null", "string"], [None, "é"]),
+    ]:
+        theirs = io.StringIO()
+        fastavro.json_writer(theirs, schema, records)
+        ours = encoder("json", peers.register(registry_url, schema)).encode(records)
+        assert ours.body.decode() == theirs.getvalue()
+
+
 def test_json_is_read_as_other_programs_write_it(encoder, registry_url):
     fields = [
         {"name": "f", "type": ["float", "double"]},

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import fastavro
 
-from rp_connect.rabbit import _avro_binary, _avro_json
+from rp_connect.rabbit import _avro_binary, _json_reader, _json_writer
 from rp_connect.rabbit._errors import (
     InvalidMessageError,
     InvalidRecordError,
@@ -96,10 +96,10 @@ class AvroEncoderJson(AvroEncoder):
 
     encoder_type = "json"
     _form = "Avro JSON"
-    _read = staticmethod(_avro_json.read_json)
+    _read = staticmethod(_json_reader.read_json)
 
     def write(self, records: Sequence[Any], schema: Schema) -> bytes:
-        return _avro_json.write_json(records, schema)
+        return _json_writer.write_json(records, schema)
 
 
 class AvroEncoderBinaryMessage(AvroEncoder):

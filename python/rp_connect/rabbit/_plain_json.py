@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from rp_connect._runtime.values import plain
-from rp_connect.rabbit._avro_json import Defaults
+from rp_connect.rabbit._json_reader import Defaults
 from rp_connect.rabbit._readers import Compiler, Mismatch, Reader, first_match
 from rp_connect.rabbit._schema import Node, Schema
 
@@ -67,7 +67,9 @@ class _PlainJson(Compiler):
         return self._defaults.default(field)
 
     def union(self, branches: list[Node]) -> Reader:
-        readers = [(self.label(branch), self.compile(branch)) for branch in sorted(branches, key=self._preference)]
+        readers = [
+            (self.schema.label(branch), self.compile(branch)) for branch in sorted(branches, key=self._preference)
+        ]
         read = first_match(readers, tag=True)
         resolved = map(self.schema.resolve, branches)
         records = {d["name"]: {field["name"] for field in d["fields"]} for kind, d in resolved if kind == "record"}

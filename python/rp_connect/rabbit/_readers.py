@@ -63,11 +63,6 @@ class Compiler(ABC):
             case _:
                 return _exact(kind)
 
-    def label(self, branch: Node) -> str:
-        """Return the name by which a union knows a branch."""
-        kind, definition = self.schema.resolve(branch)
-        return definition["name"] if kind in ("record", "enum", "fixed") else kind
-
     def _record(self, definition: Node) -> Reader:
         fields: list[tuple[str, Reader, Node]] = []
 

@@ -42,6 +42,11 @@ class Schema:
             return self.resolve(self.named[kind])
         return "record" if kind == "error" else kind, node if isinstance(node, dict) else {}
 
+    def label(self, branch: Node) -> str:
+        """Return the name by which a union knows a branch."""
+        kind, definition = self.resolve(branch)
+        return definition["name"] if kind in ("record", "enum", "fixed") else kind
+
     def nodes(self) -> Iterator[Node]:
         """Yield every node as it is written, without following names."""
         pending = [self.parsed]

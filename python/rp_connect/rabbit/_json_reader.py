@@ -1,13 +1,13 @@
-"""Avro's JSON encoding.
+"""Reads Avro's JSON encoding.
 
 fastavro's reader for it checks no types, and builds a parser for every body. Ours is compiled once for a schema, and
 leaves schema resolution and logical types to fastavro by passing the record through the binary encoding.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
-from io import BytesIO, StringIO
+from io import BytesIO
 from typing import Any
 
 import fastavro
@@ -16,12 +16,6 @@ from rp_connect._runtime.values import fast_decode
 from rp_connect.rabbit._avro_binary import read_datum
 from rp_connect.rabbit._readers import Compiler, Mismatch, Reader, first_match
 from rp_connect.rabbit._schema import Node, Schema
-
-
-def write_json(records: Sequence[Any], schema: Schema) -> bytes:
-    stream = StringIO()
-    fastavro.json_writer(stream, schema.parsed, records)
-    return stream.getvalue().encode()
 
 
 def read_json(body: bytes, writer: Schema, reader: Schema) -> Iterator[Any]:
@@ -88,11 +82,11 @@ class _AvroJson(Compiler):
         return self._defaults.compile(field["type"])(field["default"])
 
     def tag_of(self, branch: Node) -> str:
-        label = self.label(branch)
+        label = self.schema.label(branch)
         return "double" if self._widen and label == "float" else label
 
     def union(self, branches: list[Node]) -> Reader:
-        readers = {self.label(branch): (self.tag_of(branch), self.compile(branch)) for branch in branches}
+        readers = {self.schema.label(branch): (self.tag_of(branch), self.compile(branch)) for branch in branches}
         wanted = " or ".join("null" if label == "null" else f'{{"{label}": ...}}' for label in readers)
         nullable, tag = "null" in readers, self._tag
 
