@@ -25,6 +25,17 @@ func call(receiver any, method string) reflect.Value {
 	return reflect.ValueOf(receiver).MethodByName(method).Call(nil)[0]
 }
 
+// beforeProcessors returns an input without its `processors`. Once it is closed by force, the engine's wrapper waits
+// only for those, while the input may still be committing and leaving its group.
+func beforeProcessors(input streamed) streamed {
+	wrapper := reflect.Indirect(reflect.ValueOf(input))
+	if wrapper.Type().Name() != "WithPipeline" {
+		return input
+	}
+	inner := wrapper.FieldByName("in")
+	return beforeProcessors(reflect.NewAt(inner.Type(), inner.Addr().UnsafePointer()).Elem().Interface().(streamed))
+}
+
 // connectionError returns nil if the component, and each that it wraps, is connected.
 func connectionError(component streamed) error {
 	var result error

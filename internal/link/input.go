@@ -183,5 +183,8 @@ func (in *input) ready() error {
 func (in *input) close(ctx context.Context, _ time.Duration) error {
 	in.cancel()
 	in.end()
-	return stop(ctx, unwrap(in.owned), in.owned.Close, minGrace)
+	if err := stop(ctx, unwrap(in.owned), in.owned.Close, minGrace); err != nil {
+		return err
+	}
+	return beforeProcessors(unwrap(in.owned)).WaitForClose(ctx)
 }

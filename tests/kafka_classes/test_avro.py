@@ -1,4 +1,6 @@
 import json
+import signal
+import threading
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
@@ -156,3 +158,23 @@ def test_an_undecodable_record_ends_the_run_uncommitted_unless_on_error_takes_it
     )
     assert calls == [(b"plain", True), [(3, None), (4, None)], [(5, None)]]
     assert clients.committed(broker, group, topic) == [6]
+
+
+def test_a_run_that_ends_waits_for_a_slow_broker_to_commit_and_leave(dev_broker, registry_url):
+    topic, group = dev_broker.create_topic(), clients.unique("group")
+    with EasyAvroProducer(registry_url, dev_broker.address, topic, COUNT) as producer:
+        producer.produce([(None, {"n": n}) for n in range(6)])
+    thaw = threading.Timer(1, dev_broker.process.send_signal, [signal.SIGCONT])
+
+    def fail_at_two(key, value):
+        if value["n"] == 2:
+            dev_broker.process.send_signal(signal.SIGSTOP)
+            thaw.start()
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        avro_consumer(dev_broker, topic, registry_url, group).start(fail_at_two)
+    thaw.join()
+    admin = dev_broker.admin()
+    assert admin.describe_consumer_groups([group])[group].result(60).members == []
+    assert clients.committed(dev_broker, group, topic) == [2]
