@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -33,17 +33,14 @@ input:
 }
 
 type input struct {
-	config  *worker.Config
-	path    []string
-	replays bool
-	worker  *worker.Worker
-	queue   queue
-	settler *settler // Nil unless the source wants outcomes.
-	part    *lifecycle.Part
-
-	undelivered atomic.Int64
-	delivered   chan struct{} // Has a token after undelivered falls to 0.
-	closing     chan struct{}
+	config   *worker.Config
+	settings *component.Settings
+	worker   *worker.Worker
+	queue    queue
+	replays  bool
+	settler  *settler // Nil unless the source wants outcomes.
+	part     *lifecycle.Part
+	closing  chan struct{}
 }
 
 func newInput(conf *service.ParsedConfig, resources *service.Resources) (service.BatchInput, error) {
@@ -52,11 +49,10 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 		return nil, err
 	}
 	in := &input{
-		config:    config,
-		path:      settings.Path,
-		queue:     queue{batchSize: settings.BatchSize, batchTimeout: settings.BatchWait.Value()},
-		delivered: make(chan struct{}, 1),
-		closing:   make(chan struct{}),
+		config:   config,
+		settings: settings,
+		queue:    queue{batchSize: settings.BatchSize, batchTimeout: settings.BatchWait.Value(), loans: map[int64]*loan{}},
+		closing:  make(chan struct{}),
 	}
 	if in.replays, err = conf.FieldBool(service.AutoRetryNacksToggleFieldName); err != nil {
 		return nil, err
@@ -68,13 +64,14 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 	if in.worker.Opened == true {
 		in.settler = &settler{worker: in.worker}
 	}
+	in.queue.inherit(claimLeftovers(settings))
 	in.part = lifecycle.Register(in.drain, in.close)
-	return service.AutoRetryNacksBatchedToggled(conf, in)
+	return in, nil
 }
 
 // Connect starts the source, once the rest of its stream is there to take what it gives. The engine calls it only once.
 func (in *input) Connect(ctx context.Context) error {
-	if !lifecycle.AwaitStream(ctx, in.path) {
+	if !lifecycle.AwaitStream(ctx, in.settings.Path) {
 		return service.ErrEndOfInput
 	}
 	if _, signalled := lifecycle.Signalled(); signalled { // Too late to be drained.
@@ -100,12 +97,7 @@ func (in *input) watchChild() {
 }
 
 func (in *input) emit(descriptions []any) (int, error) {
-	messages, err := frame.NewBatch(descriptions)
-	if err != nil {
-		return 0, err
-	}
-	in.undelivered.Add(int64(len(messages)))
-	next := in.queue.put(messages)
+	next := in.queue.put(descriptions)
 	if in.config.MakesLiveObjects {
 		live.Relieve()
 	}
@@ -125,24 +117,52 @@ func (in *input) end(failure string) {
 }
 
 func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
-	batch, first, err := in.queue.take(ctx)
+	lent, err := in.queue.take(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	count, settle := int64(len(batch)), func(error) {}
-	if in.settler != nil {
-		settle = in.settler.track(batch, first)
+	batch, err := frame.NewBatch(lent.messages)
+	if err != nil {
+		in.queue.settle(lent)
+		component.RecordFailure(in.config, err)
+		return nil, nil, err
+	}
+	count, index := len(batch), (*service.Indexer)(nil)
+	if count > 1 {
+		index = batch.Index()
 	}
 	return batch, func(_ context.Context, err error) error {
-		settle(err)
-		if in.undelivered.Add(-count) == 0 {
-			select {
-			case in.delivered <- struct{}{}:
-			default:
+		var texts []any
+		if err != nil {
+			if texts = rejections(err, index, count); in.replays {
+				in.queue.replay(lent, texts)
+				return nil
 			}
 		}
+		if in.settler != nil && lent.first >= 0 {
+			in.settler.add(lent, texts)
+		}
+		in.queue.settle(lent)
 		return nil
 	}, nil
+}
+
+// rejections returns, for each message of a rejected batch, the text of its rejection or nil.
+func rejections(err error, index *service.Indexer, count int) []any {
+	if partial := (*service.BatchError)(nil); index != nil && errors.As(err, &partial) && partial.IndexedErrors() > 0 {
+		texts, traced := make([]any, count), 0
+		partial.WalkMessagesIndexedBy(index, func(i int, _ *service.Message, err error) bool {
+			if err != nil {
+				texts[i] = err.Error()
+				traced++
+			}
+			return true
+		})
+		if traced == partial.IndexedErrors() { // Otherwise a new message was rejected, which any of them may have made.
+			return texts
+		}
+	}
+	return slices.Repeat([]any{err.Error()}, count)
 }
 
 // drain stops the source, and waits until all that it gave is delivered.
@@ -153,16 +173,11 @@ func (in *input) drain(ctx context.Context) {
 		defer close(stopped)
 		_, _ = in.worker.Ask(context.Background(), "stop") // With ctx, its end would kill a child before `close`.
 	}()
-	for stopping := stopped; stopping != nil || in.undelivered.Load() > 0; {
-		select {
-		case <-stopping:
-			stopping = nil
-		case <-in.delivered:
-		case <-in.closing:
-			return
-		case <-ctx.Done():
-			return
-		}
+	select {
+	case <-stopped:
+		in.queue.awaitEmpty(ctx)
+	case <-in.closing:
+	case <-ctx.Done():
 	}
 }
 
@@ -181,12 +196,23 @@ func (in *input) close(ctx context.Context) {
 		}
 	}
 	component.RecordFailure(in.config, in.worker.Close(ctx))
-	if count := in.undelivered.Load(); count > 0 {
-		err := fmt.Errorf("%d messages that the source gave were not delivered", count)
-		if _, signalled := lifecycle.Signalled(); signalled {
-			component.RecordFailure(in.config, err)
-		} else { // The config asked for the end: a reload, `read_until`, or a stream's deletion.
-			in.config.Host.Resources.Logger().Warnf("%v", err)
-		}
+	undelivered := in.queue.takeUndelivered()
+	if len(undelivered) == 0 {
+		return
+	}
+	err := fmt.Errorf("%d messages that the source gave were not delivered", len(undelivered))
+	switch _, signalled := lifecycle.Signalled(); {
+	case signalled:
+		component.RecordFailure(in.config, err)
+	case in.settler == nil && lifecycle.IsReloadable(in.settings.Path):
+		keepLeftovers(in.settings, undelivered, func() {
+			if in.settings.Stream == "" {
+				component.RecordFailure(in.config, err)
+			} else {
+				in.config.Host.Resources.Logger().Warnf("The stream was deleted or given another source: %v", err)
+			}
+		})
+	default: // The source knows that they were not acknowledged, or a parent like `read_until` wants no more.
+		in.config.Host.Resources.Logger().Warnf("%v", err)
 	}
 }

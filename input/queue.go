@@ -2,6 +2,9 @@ package input
 
 import (
 	"context"
+	"maps"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,24 +17,44 @@ const (
 	readAheadMessages = 256
 )
 
-// queue holds the messages that the source has given and the engine has not yet taken.
+// A batch that is rejected again and again waits longer each time, so that a failing output is not a busy loop.
+const (
+	promptReplays     = 2
+	replayDelayGrowth = 1.1
+	maxReplayDelay    = time.Second
+)
+
+// queue holds the messages that the source has given, as descriptions for frame.NewBatch, until they have an outcome.
+//
+// It does its own replays. The engine's AutoRetryNacksBatched loses messages: see batching.Rejections.
 type queue struct {
 	batchSize    int
 	batchTimeout time.Duration
 
 	mutex     sync.Mutex
 	changed   chan struct{} // Closed and replaced at each change that someone waits for.
-	messages  service.MessageBatch
+	messages  []any
 	taken     int64 // And so the number of the first message.
-	flushing  bool  // A part batch does not wait for more.
+	loans     map[int64]*loan
+	rejected  []*loan
+	flushing  bool // A part batch does not wait for more.
 	ended     bool
 	closed    bool
 	chunkSize int
 	lastPut   time.Time
 }
 
-// wait gives up the mutex until a change, and reports false if the timer or ctx came first.
-func (q *queue) wait(ctx context.Context, timer <-chan time.Time) bool {
+// loan is a batch that the engine has taken.
+type loan struct {
+	first      int64 // The number of its first message.
+	size       int
+	messages   []any // Those that are not yet delivered.
+	rejections int
+	due        time.Time // When it may be replayed.
+}
+
+// wait gives up the mutex until a change, the timer, or the end of ctx.
+func (q *queue) wait(ctx context.Context, timer <-chan time.Time) {
 	if q.changed == nil {
 		q.changed = make(chan struct{})
 	}
@@ -40,11 +63,9 @@ func (q *queue) wait(ctx context.Context, timer <-chan time.Time) bool {
 	defer q.mutex.Lock()
 	select {
 	case <-changed:
-		return true
 	case <-timer:
 	case <-ctx.Done():
 	}
-	return false
 }
 
 func (q *queue) announce() {
@@ -54,17 +75,24 @@ func (q *queue) announce() {
 	}
 }
 
-// put adds messages once less than a batch is waiting. It returns how many the source should gather next.
-func (q *queue) put(messages service.MessageBatch) int {
+// inherit starts the queue with another source's messages. Their numbers are negative, and they share no batch with
+// this source's.
+func (q *queue) inherit(messages []any) {
+	q.messages, q.taken = messages, -int64(len(messages))
+}
+
+// put adds messages once less than a batch is waiting. It returns how many the source should gather next, or 0
+// if it should stop.
+func (q *queue) put(messages []any) int {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	for len(q.messages) >= q.batchSize && !q.closed {
 		q.wait(context.Background(), nil)
 	}
-	if q.closed {
-		return q.batchSize
-	}
 	q.messages = append(q.messages, messages...)
+	if q.closed {
+		return 0
+	}
 	q.announce()
 
 	affordable := int(readAheadTime * time.Duration(len(messages)) / max(time.Since(q.lastPut), 1))
@@ -73,37 +101,92 @@ func (q *queue) put(messages service.MessageBatch) int {
 	return q.chunkSize
 }
 
-func (q *queue) isReady() bool {
-	return len(q.messages) >= q.batchSize || (q.flushing && len(q.messages) > 0) || q.ended || q.closed
-}
-
-// take returns the next batch, and the number of its first message.
-func (q *queue) take(ctx context.Context) (service.MessageBatch, int64, error) {
+// take returns the next batch. Replays come first, and hold back the source while they wait.
+func (q *queue) take(ctx context.Context) (*loan, error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	var timer <-chan time.Time
-	for !q.isReady() {
-		if timer == nil && len(q.messages) > 0 {
-			timer = time.After(q.batchTimeout)
-		}
-		if !q.wait(ctx, timer) {
-			if ctx.Err() != nil {
-				return nil, 0, ctx.Err()
+	var partDue time.Time
+	for ctx.Err() == nil {
+		var due time.Time
+		switch {
+		case q.closed, q.ended && len(q.messages)+len(q.loans) == 0:
+			return nil, service.ErrEndOfInput
+		case len(q.rejected) > 0:
+			next := q.rejected[0]
+			if due = next.due; time.Until(due) <= 0 {
+				q.rejected = slices.Delete(q.rejected, 0, 1)
+				return next, nil
 			}
-			break
+		case len(q.messages) >= q.batchSize, len(q.messages) > 0 && (q.flushing || q.ended):
+			return q.lend(), nil
+		case len(q.messages) > 0:
+			if partDue.IsZero() {
+				partDue = time.Now().Add(q.batchTimeout)
+			}
+			if due = partDue; time.Until(due) <= 0 {
+				return q.lend(), nil
+			}
 		}
+		var timer <-chan time.Time
+		if !due.IsZero() {
+			timer = time.After(time.Until(due))
+		}
+		q.wait(ctx, timer)
 	}
-	if len(q.messages) == 0 {
-		return nil, 0, service.ErrEndOfInput
+	return nil, ctx.Err()
+}
+
+func (q *queue) lend() *loan {
+	size := min(len(q.messages), q.batchSize)
+	if q.taken < 0 {
+		size = min(size, int(-q.taken))
 	}
-	size, first := min(len(q.messages), q.batchSize), q.taken
-	batch := append(service.MessageBatch(nil), q.messages[:size]...)
+	lent := &loan{first: q.taken, size: size, messages: slices.Clone(q.messages[:size])}
+	q.loans[lent.first] = lent
 	clear(q.messages[:size]) // Or the queue would keep live objects alive.
-	q.messages, q.taken = q.messages[size:], first+int64(size)
+	q.messages, q.taken = q.messages[size:], q.taken+int64(size)
 	if len(q.messages) < q.batchSize {
 		q.announce()
 	}
-	return batch, first, nil
+	return lent
+}
+
+// replay takes back the messages of a batch whose rejections are not nil.
+func (q *queue) replay(lent *loan, rejections []any) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	var again []any
+	for i, rejection := range rejections {
+		if rejection != nil {
+			again = append(again, lent.messages[i])
+		}
+	}
+	lent.messages = again
+	if lent.rejections++; lent.rejections > promptReplays {
+		delay := float64(time.Millisecond) * math.Pow(replayDelayGrowth, float64(lent.rejections-promptReplays))
+		lent.due = time.Now().Add(time.Duration(min(delay, float64(maxReplayDelay))))
+	}
+	q.rejected = append(q.rejected, lent)
+	q.announce()
+}
+
+// settle forgets a batch that has its final outcome.
+func (q *queue) settle(lent *loan) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	delete(q.loans, lent.first)
+	if len(q.loans) == 0 && (q.flushing || q.ended) {
+		q.announce()
+	}
+}
+
+// awaitEmpty waits, after flush, until every message has its outcome.
+func (q *queue) awaitEmpty(ctx context.Context) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	for len(q.messages)+len(q.loans) > 0 && !q.closed && ctx.Err() == nil {
+		q.wait(ctx, nil)
+	}
 }
 
 // flush lets part batches leave at once from now on.
@@ -122,10 +205,22 @@ func (q *queue) end() {
 	q.announce()
 }
 
-// close discards the messages, and lets the source go.
+// close gives out no more messages, and lets the source go.
 func (q *queue) close() {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	q.closed, q.messages = true, nil
+	q.closed = true
 	q.announce()
+}
+
+// takeUndelivered empties a closed queue, and returns the messages that had no outcome, in order.
+func (q *queue) takeUndelivered() (messages []any) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	for _, first := range slices.Sorted(maps.Keys(q.loans)) {
+		messages = append(messages, q.loans[first].messages...)
+	}
+	messages = append(messages, q.messages...)
+	q.messages, q.loans, q.rejected = nil, nil, nil
+	return messages
 }

@@ -2,10 +2,7 @@ package input
 
 import (
 	"context"
-	"errors"
 	"sync"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
@@ -21,47 +18,17 @@ type settler struct {
 	idle     chan struct{} // Closed once the current run of calls is over, and nil between runs.
 }
 
-// track returns the function that takes the outcome of a batch, whose items are numbered from first.
-func (s *settler) track(batch service.MessageBatch, first int64) func(error) {
-	count, index := len(batch), batch.Index()
-	return func(err error) {
-		outcomes := make([]any, count)
-		for i, rejection := range rejections(err, index, count) {
-			outcomes[i] = frame.Tuple{first + int64(i), rejection}
-		}
-		s.mutex.Lock()
-		defer s.mutex.Unlock()
-		s.outcomes = append(s.outcomes, outcomes...)
-		if s.idle == nil {
-			s.idle = make(chan struct{})
-			go s.tell()
-		}
+// add takes the final outcome of a batch: nil, or for each message the text of its rejection or nil.
+func (s *settler) add(lent *loan, rejections []any) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for i := range lent.size {
+		s.outcomes = append(s.outcomes, frame.Tuple{lent.first + int64(i), frame.Item[any](rejections, i)})
 	}
-}
-
-// rejections returns, for each message, the text of its rejection or nil.
-func rejections(err error, index *service.Indexer, count int) []any {
-	texts := make([]any, count)
-	if err == nil {
-		return texts
+	if s.idle == nil {
+		s.idle = make(chan struct{})
+		go s.tell()
 	}
-	if partial := (*service.BatchError)(nil); errors.As(err, &partial) && partial.IndexedErrors() > 0 {
-		traced := 0
-		partial.WalkMessagesIndexedBy(index, func(i int, _ *service.Message, err error) bool {
-			if err != nil {
-				texts[i] = err.Error()
-				traced++
-			}
-			return true
-		})
-		if traced == partial.IndexedErrors() { // Otherwise a new message was rejected, which any of them may have made.
-			return texts
-		}
-	}
-	for i := range texts {
-		texts[i] = err.Error()
-	}
-	return texts
 }
 
 func (s *settler) tell() {

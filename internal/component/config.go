@@ -32,7 +32,7 @@ func Parse(kind Kind, conf *service.ParsedConfig, resources *service.Resources) 
 		Batch: settings.Batch, MakesLiveObjects: settings.Serializer == "none", Spec: settings.spec(args),
 		Name: where.String(), Host: &worker.Host{Resources: resources},
 	}
-	settings.Path = where.path
+	settings.Path, settings.Stream, settings.Args = where.path, where.stream, args
 	if kind == Processor && config.Workers == 1 && where.runsInTurn() {
 		shared, _ := resources.GetOrSetGeneric(threadKey{where.stream}, &worker.SharedThread{})
 		config.Shares = shared.(*worker.SharedThread)

@@ -41,6 +41,9 @@ type Settings struct {
 	MaxInFlight *int     `json:"max_in_flight"`
 	// Path is where the component stands in its stream's config. It is the engine's own slice.
 	Path []string `json:"-"`
+	// Stream is the id of its stream in streams mode, and otherwise empty.
+	Stream string         `json:"-"`
+	Args   map[string]any `json:"-"`
 }
 
 // duration is a field like "5s".

@@ -15,11 +15,17 @@ var start struct {
 	streams *service.RunningStreamSummary
 }
 
-// Other inputs come and go inside their parent, which lists only the current one.
-var alwaysListed = regexp.MustCompile(`^input(\.broker\.inputs\.\d+|\.batched\.child)*$`)
+var lastingPath = regexp.MustCompile(`^input(\.broker\.inputs\.\d+|\.batched\.child)*$`)
+
+// lastsAsLongAsStream reports whether the input at a path does. Others come and go inside a parent like `sequence`.
+func lastsAsLongAsStream(path []string) bool { return lastingPath.MatchString(strings.Join(path, ".")) }
 
 // Starting has AwaitStream wait for Started. Call it before any component is made.
 func Starting() { start.done = make(chan struct{}) }
+
+// IsReloadable reports whether the input at a path is replaced by the next one made there. It is not so in a program
+// that builds streams of its own.
+func IsReloadable(path []string) bool { return start.done != nil && lastsAsLongAsStream(path) }
 
 // Started records that the first streams are running.
 func Started(streams *service.RunningStreamSummary) {
@@ -48,7 +54,8 @@ func AwaitStream(ctx context.Context, path []string) bool {
 		isOurs := func(status service.ConnectionStatus) bool {
 			return len(status.Path()) > 0 && &status.Path()[0] == &path[0]
 		}
-		if !alwaysListed.MatchString(strings.Join(path, ".")) || slices.ContainsFunc(running, isOurs) {
+		// The parent of an input that comes and goes may not list it.
+		if !lastsAsLongAsStream(path) || slices.ContainsFunc(running, isOurs) {
 			return true
 		}
 		runtime.GC() // Which closes the processors that were forgotten with it.

@@ -118,12 +118,13 @@ class Reader(Worker):
         """Hand messages to Go. After a failure none may follow, since Go would number them wrongly."""
         if not self._is_cut_off:
             try:
-                return int(self.host.ask("emit", self.reply(chunk)))
+                if size := int(self.host.ask("emit", self.reply(chunk))):
+                    return size
             except Exception as error:
                 self._is_cut_off = True
-                self._stopping.set()
-                self._wake()
                 self.host.tell("end", f"{len(chunk)} messages could not be passed on: {errors.describe(error)}")
+            self._stopping.set()
+            self._wake()
         return 1
 
     # The rest runs on the source's thread.
@@ -139,7 +140,7 @@ class Reader(Worker):
         else:
             self.call(self.namespace.run, self._code)
             if spec.name not in names:
-                own = [name for name in names if name[0] != "_" and name not in self.namespace.provided]
+                own = sorted(name for name in self.namespace.bound_names() if name[0] != "_")
                 raise StartError(
                     f"name: the script defines no {spec.name!r}; it defines: {', '.join(own) or 'nothing'}"
                 )
@@ -211,10 +212,11 @@ class Reader(Worker):
                 woken.clear()
         finally:
             self._wake_loop = lambda: None
-        if not (pump.cancelled() and cancellation):
-            pump.result()
+        if not (pump.cancelled() and cancellation) and (error := pump.result()):
+            raise error
 
-    async def _pump(self, items: AsyncIterator[Any], outcomes_heard: Callable[[], Awaitable[Any]]) -> None:
+    async def _pump(self, items: AsyncIterator[Any], outcomes_heard: Callable[[], Awaitable[Any]]) -> BaseException | None:
+        """Read the source. An exit that it raises is returned, since asyncio would log it once more."""
         import asyncio
 
         outbox, ledger, bytes_left = self._outbox, self._ledger, MAX_BYTES
@@ -230,13 +232,16 @@ class Reader(Worker):
                 if outbox.needs_attention:
                     outbox.attend()
                     if self._stopping.is_set():
-                        return
+                        break
                     await asyncio.sleep(0)
                     if ledger and len(ledger.outcomes) > _MAX_UNHEARD_OUTCOMES:
                         await outcomes_heard()
+        except (SystemExit, KeyboardInterrupt) as error:
+            return error
         finally:
             if type(items) is AsyncGeneratorType:
                 await items.aclose()
+        return None
 
     def _describe(self, item: Any) -> Any:
         """Return an item as a message for Go, or None. One that cannot be written is flagged, and holds its repr."""

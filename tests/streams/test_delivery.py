@@ -1,0 +1,133 @@
+"""Replay, and the outcomes that a source is told."""
+
+import pytest
+
+from tests.streams.helpers import DROP, MODES, config, delivered, lines, logged, numbers, python, recording
+
+FLAKY = {"init": "import random\nrng = random.Random(4)", "script": "assert rng.random() > 0.1\nprint(this)"}
+REJECT_ODD = python("if this % 2:\n  raise ValueError(f'odd {this}')")
+SPLIT = python("root = [n for n in this]", batch=True)
+
+LISTENER = """
+class read:
+    {kind} {iterate}(self):
+        for n in range({count}):
+            yield n
+    {kind} ack(self, item):
+        record(["ack", item])
+    {kind} nack(self, item, error):
+        record(["nack", item, error])
+    {kind} close(self):
+        record(["close"])
+"""
+
+
+def listener(count, kind="def", **fields):
+    iterate = "__iter__" if kind == "def" else "__aiter__"
+    return recording("heard", LISTENER.format(count=count, kind=kind, iterate=iterate), **fields)
+
+
+@pytest.mark.parametrize(("batch_size", "mode"), [(1, "global"), (50, "global"), (50, "process")])
+def test_an_output_that_fails_at_random_gets_each_message_exactly_once(run_config, batch_size, mode):
+    source = numbers(3000, batch_size=batch_size, mode=mode)
+    result = run_config(config(source, python("root = this"), output=python(**FLAKY, mode=mode)))
+    assert sorted(delivered(result)) == list(range(3000))
+    assert "AssertionError" in logged(result)
+
+
+@pytest.mark.parametrize("kind", ["generate", "file"])
+def test_the_engines_own_inputs_lose_nothing_to_repeated_rejections(run_config, tmp_path, kind):
+    (tmp_path / "numbers").write_text("".join(f"{n}\n" for n in range(3000)))
+    source = {
+        "generate": {"mapping": "root = counter() - 1", "interval": "", "count": 3000, "batch_size": 50},
+        "file": {"paths": ["numbers"], "scanner": {"batched_lines": {"max_lines": 50}}},
+    }[kind]
+    result = run_config(config({kind: source}, python("root = this"), output=python(**FLAKY)))
+    assert set(delivered(result)) == set(range(3000))
+
+
+def test_an_output_that_rejects_everything_holds_back_the_source(run_config):
+    source = python("import sys\ndef read():\n  for sys.given in range(10**9):\n    yield 1")
+    script = "import os, sys\nif (tries := tries + 1) == 120:\n  print(sys.given)\n  os._exit(0)\n1 / 0"
+    [given] = delivered(run_config(config(source, output=python(script, init="tries = 0"))))
+    assert given < 100
+
+
+@pytest.mark.parametrize(
+    ("processors", "fields"),
+    [
+        pytest.param([SPLIT], {}, id="new-rows"),
+        pytest.param([python("yield this\nyield this")], {}, id="fan-out"),
+        pytest.param([{"split": {"size": 2}}], {}, id="split"),
+        pytest.param([], {"batching": {"count": 7, "period": "5ms"}, "workers": 3}, id="batching"),
+    ],
+)
+def test_every_message_arrives_at_least_once_however_batches_are_remade(run_config, processors, fields):
+    result = run_config(config(numbers(500, batch_size=5), *processors, output=python(**FLAKY, **fields)))
+    assert set(delivered(result)) == set(range(500))
+
+
+@pytest.mark.parametrize(("kind", "mode"), [("async def", "global"), *(("def", mode) for mode in MODES)])
+def test_with_replay_a_source_hears_one_ack_for_each_item_and_no_nack(run_config, tmp_path, kind, mode):
+    delivered(run_config(config(listener(300, kind, batch_size=10, mode=mode), output=python(**FLAKY))))
+    *outcomes, last = lines(tmp_path / "heard")
+    assert sorted(outcomes) == [["ack", n] for n in range(300)]
+    assert last == ["close"]
+
+
+@pytest.mark.parametrize(("kind", "batch_size"), [("def", 1), ("def", 10), ("async def", 10)])
+def test_without_replay_a_source_hears_each_rejection(run_config, tmp_path, kind, batch_size):
+    source = listener(40, kind, batch_size=batch_size, auto_replay_nacks=False)
+    delivered(run_config(config(source, python("root = this if this else None"), output=REJECT_ODD)))
+    outcomes = sorted(lines(tmp_path / "heard")[:-1], key=lambda outcome: outcome[1])
+    assert [outcome[:2] for outcome in outcomes] == [["nack" if n % 2 else "ack", n] for n in range(40)]
+    assert all(outcome[2].startswith(f"ValueError: odd {outcome[1]} ") for outcome in outcomes[1::2])
+
+
+def test_rejecting_a_new_row_rejects_its_whole_batch(run_config, tmp_path):
+    source = listener(4, batch_size=4, batch_timeout="1h", auto_replay_nacks=False)
+    delivered(run_config(config(source, SPLIT, output=REJECT_ODD)))
+    assert [outcome[0] for outcome in lines(tmp_path / "heard")] == ["nack"] * 4 + ["close"]
+
+
+def test_a_source_that_waits_for_each_ack_gets_it_with_the_very_item(run_config):
+    source = python("""
+        import queue
+        class read:
+            acked = queue.Queue()
+            def __iter__(self):
+                for n in range(20):
+                    yield None
+                    yield (item := Message({"n": n}))
+                    assert self.acked.get() is item
+            def ack(self, item):
+                self.acked.put(item)
+    """)
+    assert delivered(run_config(config(source))) == [{"n": n} for n in range(20)]
+
+
+def test_a_source_that_is_tied_to_its_thread_can_ack_and_close(run_config):
+    script = """
+        import sqlite3, time
+        db = sqlite3.connect(":memory:")
+        db.execute("create table done (n)")
+        class read:
+            def __iter__(self):
+                for n in range(5):
+                    yield n
+                    time.sleep(0.03)
+            def ack(self, n):
+                db.execute("insert into done values (?)", [n])
+    """
+    source = python(script, close="print('acked', *db.execute('select count(*) from done').fetchone())")
+    result = run_config(config(source, output=DROP))
+    assert result.returncode == 0
+    assert "acked 5\n" in logged(result)
+
+
+def test_an_ack_that_raises_is_logged_and_the_rest_are_told(run_config, tmp_path):
+    script = "class read:\n  def __iter__(self): return iter([0, 1])\n  def ack(self, n): record(1 // n)"
+    result = run_config(config(recording("heard", script)))
+    assert delivered(result) == [0, 1]
+    assert lines(tmp_path / "heard") == [1]
+    assert "ZeroDivisionError" in logged(result)

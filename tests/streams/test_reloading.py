@@ -1,0 +1,178 @@
+"""`streams` mode, `--watcher` and the HTTP server."""
+
+import httpx
+import psutil
+import pytest
+import yaml
+
+from tests.streams.helpers import DROP, config, lines, logged, numbers, parsed, printed, python, recording, stream
+from tests.support import is_listening, wait_until
+
+# As with a queue, an item that one source has taken is never given to the next.
+TAKING = """
+import sys
+def read():
+    while (n := getattr(sys, "taken", 0)) < getattr(sys, "limit", 10**9):
+        sys.taken = n + 1
+        yield n
+"""
+
+
+@pytest.fixture
+def server(start_binary, free_port):
+    """An engine in streams mode, with `api` as a client for its streams."""
+    port = free_port()
+    engine = start_binary("streams", "--set", f"http.address=127.0.0.1:{port}")
+    wait_until(lambda: "Launching" in logged(engine) and is_listening(port))
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}/streams/", timeout=60, trust_env=False) as engine.api:
+        yield engine
+
+
+def send(server, method, name, body=None):
+    response = server.api.request(method, name, json=body)
+    assert response.status_code == 200, response.text
+
+
+def to_file(path, **fields):
+    return python("print(this, file=file)", init=f"file = open({str(path)!r}, 'a', buffering=1)", **fields)
+
+
+def held(engine):
+    process = psutil.Process(engine.pid)
+    return process.num_threads(), process.num_fds(), len(process.children())
+
+
+@pytest.mark.parametrize("mode", ["global", "process"])
+def test_a_stream_that_imports_numpy_is_created_and_deleted_twenty_times(server, tmp_path, mode):
+    source = python("import numpy, time\ndef read():\n  yield numpy.arange(3)\n  while True: yield time.sleep(0.01)")
+    step = python("import numpy\nroot = numpy.sum(this)", mode=mode, workers=1)
+    sizes = []
+    for turn in range(1, 21):
+        send(server, "POST", "sums", stream(source, step, output=to_file("sums", close="print(0, file=file)")))
+        wait_until(lambda turn=turn: len(lines(tmp_path / "sums")) == 2 * turn - 1)
+        send(server, "DELETE", "sums")
+        sizes.append(held(server))
+
+    assert lines(tmp_path / "sums") == [3, 0] * 20
+    threads, descriptors, _ = sizes[4]
+    wait_until(lambda: (now := held(server))[0] <= threads + 6 and now[1] <= descriptors + 2 and now[2] == 0)
+    assert server.stop() == 0
+
+
+def test_a_blocked_stream_stalls_no_other(server, tmp_path):
+    send(server, "POST", "stuck", stream(numbers(1), python("import time\nopen('stuck', 'w')\ntime.sleep(3600)")))
+    wait_until((tmp_path / "stuck").exists)
+    send(server, "POST", "free", stream(numbers(3), python("root = this"), output=to_file("free")))
+    wait_until(lambda: lines(tmp_path / "free") == [0, 1, 2])
+
+
+def test_a_stream_that_fails_leaves_the_server_well(server, tmp_path):
+    source = recording("given", "def read():\n  record(1)\n  yield 1", close="record('closed')")
+    refused = server.api.post("bad", json=stream(source, output=python("pass", init="import no_such_package")))
+    assert refused.status_code >= 400
+    assert "no_such_package" in refused.text
+    wait_until(lambda: lines(tmp_path / "given") == ["closed"])
+
+    send(server, "POST", "raising", stream(python("read = (1 / 0 for _ in [1])"), output=DROP))
+    wait_until(lambda: not server.api.get("raising").json()["active"])
+    assert "ZeroDivisionError" in logged(server)
+    assert server.stop() == 0
+
+
+def test_a_failure_while_the_server_stops_is_in_its_exit_code(server):
+    send(server, "POST", "one", stream({"stdin": {}}, output=python("pass", close="1 / 0")))
+    server.send("1\n")
+    assert server.stop() == 1
+
+
+@pytest.mark.parametrize("fields", [{}, {"batch_size": 50, "auto_replay_nacks": False}])
+def test_updating_a_stream_loses_nothing_that_its_source_had_read(server, tmp_path, fields):
+    for turn in range(4):
+        body = stream(python(TAKING, **fields), output=to_file(f"out{turn}"))
+        send(server, "PUT" if turn else "POST", "queue", body)
+        wait_until(lambda turn=turn: len(lines(tmp_path / f"out{turn}")) > 1000)
+    assert server.stop() == 0
+    seen = [n for turn in range(4) for n in lines(tmp_path / f"out{turn}")]
+    assert sorted(seen) == list(range(len(seen)))
+
+
+def test_another_source_under_the_same_id_gets_nothing_of_the_old_one(server, tmp_path):
+    send(server, "POST", "id", stream(python(TAKING), output=to_file("old")))
+    wait_until(lambda: lines(tmp_path / "old"))
+    send(server, "PUT", "id", stream(python("read = [-1]"), output=to_file("new")))
+    wait_until(lambda: not server.api.get("id").json()["active"])
+    assert lines(tmp_path / "new") == [-1]
+    assert server.stop() == 0
+    assert "messages that the source gave were not delivered" in logged(server)
+
+
+def test_deleting_a_stream_gives_every_item_an_outcome(server, tmp_path):
+    script = """
+        class read:
+            given = acked = nacked = 0
+            def __iter__(self):
+                while True:
+                    self.given += 1
+                    yield self.given
+            def ack(self, item):
+                self.acked += 1
+            def nack(self, item, error):
+                self.nacked += 1
+            def close(self):
+                record([self.given, self.acked, self.nacked])
+    """
+    send(server, "POST", "one", stream(recording("counts", script, auto_replay_nacks=False), output=to_file("out")))
+    wait_until(lambda: lines(tmp_path / "out"))
+    send(server, "DELETE", "one")
+    [[given, acked, nacked]] = lines(tmp_path / "counts")
+    assert (given, acked) == (acked + nacked, len(lines(tmp_path / "out")))
+
+
+def test_the_watcher_reloads_without_losing_what_was_read(start_binary, tmp_path):
+    path = tmp_path / "watched.yaml"
+
+    def write(version, init="pass"):
+        output = python(f"print([{version}, this])", init=init, close="print([-1, -1])")
+        path.write_text(yaml.safe_dump(config(python(f"{TAKING}# {version}"), python("root = this"), output=output)))
+
+    def await_version(version):
+        wait_until(lambda: f"[{version}, " in printed(engine)[-10_000:])
+
+    write(1)
+    engine = start_binary("run", "--watcher", path)
+    await_version(1)
+    write(2)
+    await_version(2)
+    write(3, init="1 / 0")
+    wait_until(lambda: "ZeroDivisionError" in logged(engine))
+    write(4)
+    await_version(4)
+
+    assert engine.stop() == 0
+    seen = [n for _, n in parsed(printed(engine))]
+    assert sorted(seen) == [-1] * 3 + list(range(len(seen) - 3))
+
+
+def test_what_a_reload_leaves_with_no_input_to_deliver_it_fails_the_run(start_binary, tmp_path):
+    path = tmp_path / "watched.yaml"
+    path.write_text(yaml.safe_dump(config(python(TAKING), output=python("import time\nprint(1)\ntime.sleep(0.01)"))))
+    engine = start_binary("run", "--watcher", path)
+    wait_until(lambda: printed(engine))
+    path.write_text(yaml.safe_dump(config({"generate": {"mapping": 'root = "new"'}})))
+    wait_until(lambda: "new" in printed(engine))
+    assert engine.stop() == 1
+    assert "messages that the source gave were not delivered" in logged(engine)
+
+
+def test_the_http_server_defaults_to_loopback(run_binary, write_config):
+    echoed = run_binary("echo", write_config(stream(numbers(1))))
+    assert yaml.safe_load(echoed.stdout)["http"]["address"] == "127.0.0.1:4195"
+
+
+def test_a_second_copy_runs_though_the_http_port_is_taken(start_config, run_config, free_port):
+    port = free_port()
+    http = {"address": f"127.0.0.1:{port}"}
+    start_config(config({"stdin": {}}, http=http))
+    wait_until(lambda: is_listening(port))
+    result = run_config(config(python("import time\ndef read():\n  time.sleep(0.2)\n  yield 1"), http=http))
+    assert (result.returncode, printed(result)) == (0, "1\n")
