@@ -4,6 +4,7 @@ Usage: python -m benchmarks.kafka_rivals PROGRAM BROKER SOURCE SINK COUNT [REGIS
 """
 
 import sys
+import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -22,10 +23,11 @@ def quix(broker: str, source: str, sink: str, count: int) -> None:
             app.stop()
         return reshape(order)
 
-    app = Application(broker, consumer_group=sink, auto_offset_reset="earliest", loglevel="ERROR")
-    orders = app.dataframe(app.topic(source))
-    orders.apply(counting).filter(lambda result: result is not None).to_topic(app.topic(sink))
-    app.run()
+    with tempfile.TemporaryDirectory() as state:
+        app = Application(broker, consumer_group=sink, auto_offset_reset="earliest", loglevel="ERROR", state_dir=state)
+        orders = app.dataframe(app.topic(source))
+        orders.apply(counting).filter(lambda result: result is not None).to_topic(app.topic(sink))
+        app.run()
 
 
 def relay(

@@ -40,6 +40,12 @@ def count_leaders(admin, name):
     return sum(partition.leader >= 0 for partition in topic.partitions.values()) if topic else 0
 
 
+def make_certificate(certificate, key):
+    """Write a self-signed certificate for 127.0.0.1, and its key."""
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=kafka -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+
+
 class Broker:
     """What both brokers offer: `address` ("127.0.0.1:PORT"), `create_topic`, `start` and `stop`."""
 
@@ -83,6 +89,7 @@ class ApacheKafka(Broker):
     """A one-node Apache Kafka. `stop` then `start`, or `restart`, keeps its ports and data.
 
     `secure_address` wants TLS, with the certificate in `ca_file`, and `username` and `password` by SCRAM or PLAIN.
+    It also takes an unsigned JWT by OAUTHBEARER.
     """
 
     username = "tester"
@@ -138,10 +145,7 @@ class ApacheKafka(Broker):
 
     def _configure(self):
         key, keystore = self._folder / "key.pem", self._folder / "keystore.pem"
-        request = (
-            "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=kafka -addext subjectAltName=IP:127.0.0.1"
-        )
-        subprocess.run([*request.split(), "-keyout", key, "-out", self.ca_file], check=True, capture_output=True)
+        make_certificate(self.ca_file, key)
         keystore.write_text(key.read_text() + self.ca_file.read_text())
 
         controller = f"127.0.0.1:{free_port()}"
@@ -149,6 +153,10 @@ class ApacheKafka(Broker):
         scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
         plain = (
             f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{self.username}="{self.password}";'
+        )
+        oauth = (
+            "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker";'
         )
         settings = {
             "process.roles": "broker,controller",
@@ -158,7 +166,8 @@ class ApacheKafka(Broker):
             "listeners": f"{listeners},CONTROLLER://{controller}",
             "advertised.listeners": listeners,
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
-            "sasl.enabled.mechanisms": "SCRAM-SHA-256,SCRAM-SHA-512,PLAIN",
+            "sasl.enabled.mechanisms": "SCRAM-SHA-256,SCRAM-SHA-512,PLAIN,OAUTHBEARER",
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": oauth,
             "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": scram,
             "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,
             "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,

@@ -65,7 +65,7 @@ Each message has its record's headers as metadata, and these, which a header can
 				Description("Whether to commit at all. If false, the input starts from the group's offsets and leaves them as they are.").
 				Default(true).Example(false).Advanced(),
 			service.NewStringField(fieldFetchMaxBytes).
-				Description("The most that one broker sends at a time, before decompression. A larger record still arrives.").
+				Description("The most that one broker sends at a time, before decompression. Less is asked for if the records unpack to over 32 MiB. A larger record still arrives.").
 				Default("16MiB").Example("4MiB").Advanced(),
 			service.NewDurationField(fieldFetchMaxWait).
 				Description("How long a broker holds a fetch that finds no records. New records end the wait at once.").
@@ -115,8 +115,9 @@ type inputConfig struct {
 	// checkpointLimit is 0 for one batch of a partition at a time.
 	checkpointLimit int
 
-	fetchOptions []kgo.Opt
-	groupOptions []kgo.Opt
+	fetchMaxBytes int32
+	fetchOptions  []kgo.Opt
+	groupOptions  []kgo.Opt
 }
 
 func parseInputConfig(conf *service.ParsedConfig) (c inputConfig, err error) {
@@ -124,7 +125,6 @@ func parseInputConfig(conf *service.ParsedConfig) (c inputConfig, err error) {
 		topics                                  []string
 		start, isolation                        string
 		regexps, unordered                      bool
-		fetchMaxBytes                           int32
 		commitPeriod, fetchWait, sessionTimeout time.Duration
 		errs                                    [15]error
 	)
@@ -135,7 +135,7 @@ func parseInputConfig(conf *service.ParsedConfig) (c inputConfig, err error) {
 	start, errs[4] = conf.FieldString(fieldStartOffset)
 	c.stopAtEnd, errs[5] = conf.FieldBool(fieldStopAtEnd)
 	commitPeriod, errs[6] = conf.FieldDuration(fieldCommitPeriod)
-	fetchMaxBytes, errs[7] = fieldSize(conf, fieldFetchMaxBytes, 1)
+	c.fetchMaxBytes, errs[7] = fieldSize(conf, fieldFetchMaxBytes, 1)
 	fetchWait, errs[8] = conf.FieldDuration(fieldFetchMaxWait)
 	sessionTimeout, errs[9] = conf.FieldDuration(fieldSessionTimeout)
 	isolation, errs[10] = conf.FieldString(fieldIsolationLevel)
@@ -163,8 +163,7 @@ func parseInputConfig(conf *service.ParsedConfig) (c inputConfig, err error) {
 	c.committed = isolation == "read_committed"
 
 	c.fetchOptions = []kgo.Opt{
-		kgo.FetchMaxBytes(fetchMaxBytes),
-		kgo.BrokerMaxReadBytes(brokerLimit(fetchMaxBytes)),
+		kgo.BrokerMaxReadBytes(brokerLimit(c.fetchMaxBytes)),
 		kgo.FetchMaxWait(fetchWait),
 		// Transaction markers take up offsets, which must be passed to reach a partition's end.
 		kgo.KeepControlRecords(),

@@ -30,6 +30,7 @@ type session struct {
 	log     *service.Logger
 	survey  survey
 	backlog *backlog
+	sizer   *fetchSizer
 	client  *kgo.Client
 
 	started   chan struct{} // closed once `client` is set, which the group's callbacks wait for
@@ -42,6 +43,7 @@ func openSession(ctx context.Context, conf inputConfig, log *service.Logger) (*s
 		conf:      conf,
 		log:       log,
 		backlog:   newBacklog(conf.checkpointLimit),
+		sizer:     &fetchSizer{limit: int(conf.fetchMaxBytes)},
 		started:   make(chan struct{}),
 		fetchDone: make(chan struct{}),
 	}
@@ -93,6 +95,8 @@ func (s *session) surveyTopics(ctx context.Context) error {
 func (s *session) options() []kgo.Opt {
 	opts := s.conf.connection.Options(s.conf.fetchOptions...)
 	opts = append(opts, kafkaconn.WithLogger(s.log), kgo.MetadataMaxAge(time.Minute))
+	total, partition := s.sizer.next()
+	opts = append(opts, kgo.WithHooks(s.sizer), kgo.FetchMaxBytes(total), kgo.FetchMaxPartitionBytes(partition))
 	if len(s.survey.missing) > 0 || len(s.conf.topics.patterns) > 0 {
 		opts = append(opts, kgo.MetadataMaxAge(discoveryPeriod))
 	}
@@ -214,6 +218,7 @@ func partitionIDs(byTopic map[string][]int32) (ids []partitionID) {
 func (s *session) fetch(ctx context.Context) {
 	defer close(s.fetchDone)
 	for s.backlog.awaitRoom(ctx) == nil {
+		s.client.UpdateFetchMaxBytes(s.sizer.next())
 		s.client.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
 			id := partitionID{p.Topic, p.Partition}
 			if len(p.Records) > 0 {

@@ -1,6 +1,5 @@
 """No record is lost, each key stays in order, and a clean stop repeats none."""
 
-import json
 import signal
 from collections import defaultdict
 
@@ -14,7 +13,6 @@ from tests.kafka.clients import (
     lines,
     log,
     produce,
-    producer,
     read_all,
     size,
     stream,
@@ -197,23 +195,27 @@ def test_topics_that_are_deleted_and_made_again_are_followed(broker, start_confi
             broker.create_topic(name=topic)
 
 
-@pytest.mark.full
-@pytest.mark.timeout(900)
-def test_memory_is_bounded_when_the_output_is_slow_and_the_topic_holds_gigabytes(apache_kafka, start_config):
-    topic, group = apache_kafka.create_topic(100), unique("group")
-    value, client = json.dumps("x" * 10_000), producer(apache_kafka, **{"queue.buffering.max.kbytes": 2**20})
-    for n in range(250_000):
-        client.produce(topic, value, partition=n % 100)
-        if n % 20_000 == 0:
-            client.flush(300)
-    assert client.flush(300) == 0
+def peak_memory_behind_a_slow_output(broker, start_config, megabytes, compression):
+    topic, group, count = broker.create_topic(50), unique("group"), megabytes * 100
+    records = ({"value": b"x" * 10_000, "partition": n * 50 // count} for n in range(count))
+    produce(broker, topic, records, **{"compression.type": compression})
 
-    reader = kafka_input(apache_kafka, topic, consumer_group=group, commit_period="100ms")
-    process = start_config(stream(reader, output={"drop": {}, "processors": [pause(10)]}))
+    reader = kafka_input(broker, topic, consumer_group=group)
+    process = start_config(stream(reader, output={"drop": {}, "processors": [pause(6)]}))
     memory, peaks = psutil.Process(process.pid), []
     wait_until(lambda: peaks.append(memory.memory_info().rss) or process.poll() is not None, 600)
 
-    assert sum(committed(apache_kafka, group, topic)) == 250_000
-    assert max(peaks) < 600 * 2**20
-    admin = apache_kafka.admin()
+    assert sum(committed(broker, group, topic)) == count
+    admin = broker.admin()
     admin.delete_topics([topic])[topic].result(60)
+    return max(peaks) / 2**20
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+def test_memory_is_bounded_when_the_output_is_slow_and_the_topic_holds_gigabytes(apache_kafka, start_config):
+    assert peak_memory_behind_a_slow_output(apache_kafka, start_config, 2200, "none") < 600
+
+
+def test_memory_is_bounded_however_well_the_records_were_compressed(broker, start_config):
+    assert peak_memory_behind_a_slow_output(broker, start_config, 1000, "lz4") < 600

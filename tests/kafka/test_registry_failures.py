@@ -1,5 +1,6 @@
 import base64
 import json
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -20,6 +21,7 @@ from tests.kafka.clients import (
     unique,
     values,
 )
+from tests.kafka_servers import make_certificate
 from tests.support import wait_until
 
 COUNT = record("Count", n="long")
@@ -115,6 +117,22 @@ def test_the_password_reaches_the_registry_and_no_log(registry, gate, start_conf
         assert "schema_registry_encode" in echo
         assert "hunter2" not in log(process) + echo
     assert gate.logins == {"Basic " + base64.b64encode(b"me:hunter2").decode()}
+
+
+def test_a_registry_behind_tls_is_used_only_if_it_is_trusted(registry, gate, start_config, run_config, tmp_path):
+    certificate, key, subject = tmp_path / "certificate.pem", tmp_path / "key.pem", unique("subject")
+    make_certificate(certificate, key)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate, key)
+    gate.socket = context.wrap_socket(gate.socket, server_side=True)
+    registry.register(subject, COUNT)
+    encoder = Registry(gate.registry.url.replace("http:", "https:")).encoder
+
+    trusting = encoder(subject, tls={"root_cas_file": str(certificate)})
+    assert lines(run_config(stream({"stdin": {}}, trusting, registry.decoder()), '{"n": 1}\n')) == ['{"n":1}']
+    process = start_config(stream({"stdin": {}}, encoder(subject)))
+    process.send("{}\n")
+    wait_until(lambda: "unknown authority" in log(process))
 
 
 def test_a_bad_record_is_flagged_alone_with_its_cause(dev_broker, registry, run_config):

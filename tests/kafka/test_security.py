@@ -1,3 +1,6 @@
+import base64
+import json
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -14,10 +17,16 @@ def both_sides(broker, topic, **fields):
 
 
 def secure(kafka, mechanism="SCRAM-SHA-512", password=None):
+    login = {"username": kafka.username, "password": password or kafka.password}
+    if mechanism == "OAUTHBEARER":
+        parts = [{"alg": "none"}, {"sub": kafka.username, "exp": int(time.time()) + 3600}]
+        login = {
+            "token": "".join(base64.urlsafe_b64encode(json.dumps(p).encode()).decode().rstrip("=") + "." for p in parts)
+        }
     return {
         "seed_brokers": [kafka.secure_address],
         "tls": {"enabled": True, "root_cas_file": str(kafka.ca_file)},
-        "sasl": [{"mechanism": mechanism, "username": kafka.username, "password": password or kafka.password}],
+        "sasl": [{"mechanism": mechanism, **login}],
     }
 
 
@@ -41,7 +50,7 @@ def test_echo_hides_passwords_and_tokens(dev_broker, run_config):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("mechanism", ["SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"])
+@pytest.mark.parametrize("mechanism", ["SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN", "OAUTHBEARER"])
 def test_tls_and_a_login_work(apache_kafka, run_config, mechanism):
     write, read = both_sides(apache_kafka, apache_kafka.create_topic(), **secure(apache_kafka, mechanism))
     lines(run_config(write))
