@@ -5,12 +5,23 @@ import sqlite3
 import sys
 import threading
 from contextlib import closing
+from decimal import Decimal
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
+from uuid import UUID
 
 import pytest
 
-from rp_connect.pipeline import CallbackSink, DatabaseSink, HTTPSink, HTTPSource, SinkError, SourceError
+from rp_connect.pipeline import (
+    CallbackSink,
+    ConfigurationError,
+    DatabaseSink,
+    HTTPSink,
+    HTTPSource,
+    SinkError,
+    SourceError,
+)
 from tests.pipeline.helpers import collect
 
 
@@ -149,3 +160,14 @@ def test_the_drivers_own_style_is_used(monkeypatch, driver, style, statement, ro
     monkeypatch.setitem(sys.modules, driver, SimpleNamespace(paramstyle=style))
     collect([{"a": 1, "b%": 2}], sinks=[DatabaseSink("t", Connection)])
     assert calls == [(statement, rows)]
+
+
+def test_sqlite_stores_the_types_that_it_lacks_as_text(tmp_path):
+    connect = partial(sqlite3.connect, tmp_path / "types.db")
+    with closing(connect()) as reader:
+        reader.execute("CREATE TABLE t (a)")
+        with pytest.raises(ConfigurationError, match="got a connection"):
+            DatabaseSink("t", reader)
+        values = [Decimal("0.10"), UUID(int=1), {1}, b"x", None]
+        collect([{"a": value} for value in values], sinks=[DatabaseSink("t", connect)])
+        assert [a for (a,) in reader.execute("SELECT a FROM t")] == ["0.10", str(UUID(int=1)), "[1]", b"x", None]

@@ -109,3 +109,13 @@ Pipeline("killed", source, [MapStage(stall), {holder}, FlattenStage()], [JSONSin
     delivered = collect(JSONSource(tmp_path / "out.json"))
     assert set(delivered) == set(range(count))
     assert len(delivered) < count + 30_000
+
+
+def test_a_batch_gets_as_many_records_as_may_be_unacknowledged(dev_broker, monkeypatch):
+    topic = dev_broker.create_topic()
+    produce(dev_broker, topic, [b"1"] * 30_000)
+    stages = BatchStage(30_000), MapStage(len)
+    sizes = collect(to_end(dev_broker, topic, max_unacknowledged=20_000), *stages)
+    assert (max(sizes) <= 20_000, sum(sizes)) == (True, 30_000)
+    monkeypatch.setattr("rp_connect.pipeline._runner.holding.IDLE_SECONDS", 3600)
+    assert collect(to_end(dev_broker, topic), *stages) == [30_000]

@@ -130,6 +130,10 @@ def test_a_subclass_of_a_built_in_part_is_not_bypassed():
         (lambda: BatchStage(0), "size must be"),
         (lambda: MapStage(3), "must be callable"),
         (lambda: IterableSource(ticks), "call it"),
+        (lambda: SchemaValidator(["a"]), "needs a dict"),
+        (lambda: RetryStage(MapStage(abs), 3), "must be a RetryPolicy"),
+        (lambda: package.with_retry(abs), "with brackets"),
+        (lambda: Pipeline("p", IterableSource([]), [BatchStage()] * 2, [ConsoleSink()]), "added twice"),
     ],
 )
 def test_a_wrong_set_up_is_refused(make, message):
@@ -360,3 +364,16 @@ def test_the_public_names_are_all_exported_and_load_nothing_heavy():
     heavy = {"httpx", "msgspec", "cloudpickle", "prometheus_client", "rp_connect._link", "fastavro"}
     program = f"import sys, rp_connect.pipeline; print(*sys.modules.keys() & {heavy})"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+def test_no_call_in_flight_outlives_a_failed_run():
+    async def slow_but_for_one(number):
+        await asyncio.sleep(0 if number == 0 else 3600)
+        raise ValueError
+
+    async def main():
+        with pytest.raises(StageError):
+            await build(range(100), MapStage(slow_but_for_one, concurrency=4))[0].run()
+        return asyncio.all_tasks() - {asyncio.current_task()}
+
+    assert asyncio.run(main()) == set()

@@ -258,3 +258,11 @@ def test_a_function_that_cannot_travel_is_refused():
     lock = threading.Lock()
     with pytest.raises(ConfigurationError, match="cannot be sent to a process"):
         collect([1], MapStage(lambda _: lock, workers=1))
+
+
+def test_coercion_of_a_field_that_never_came_is_remarked_on(caplog):
+    collect([], TypeCoercion({"age": int}))
+    collect([{"name": "Al"}, {"age": "1"}], TypeCoercion({"age": int}))
+    assert not caplog.text
+    collect([{"Age": "1"}], TypeCoercion({"age": int}))
+    assert "found 'age' in no record. The first has 'Age'" in caplog.text

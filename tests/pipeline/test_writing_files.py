@@ -173,3 +173,14 @@ def test_formulas_stay_text(path, other):
 
     assert written() == ["'=a", *(f"'{value}" for value in risky), *safe, "-5"]
     assert written(escape_formulas=False) == ["=a", *risky, *safe, "-5"]
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    collect([{"ab": "1"}], sinks=[CSVSink("~/out.csv", fields="ab")])
+    assert collect(CSVSource("~/out.csv")) == collect(CSVSource(tmp_path / "out.csv")) == [{"ab": "1"}]
+
+
+def test_a_character_that_the_encoding_lacks_is_named(path):
+    with pytest.raises(SinkError, match="cp1252 has no '日'"):
+        collect([{"a": "日"}], sinks=[CSVSink(path, encoding="cp1252")])

@@ -9,6 +9,7 @@ import pytest
 
 from rp_connect import Message
 from rp_connect.pipeline import (
+    BatchStage,
     CallbackSink,
     ConfigurationError,
     IterableSource,
@@ -24,8 +25,8 @@ from tests.rabbit.peers import SAMPLE, SAMPLE_AS_V2
 pytestmark = pytest.mark.full
 
 
-def collect(source, count, dead_letters=None):
-    records, pipeline = [], Pipeline("collect", source)
+def collect(source, count, dead_letters=None, stages=()):
+    records, pipeline = [], Pipeline("collect", source, stages)
 
     def keep(record):
         records.append(record)
@@ -119,3 +120,10 @@ def test_mistakes_are_named(rabbitmq, queue, registry_url, subject):
             [SAMPLE_AS_V2 | {"id": 1.5}],
             RabbitSink(rabbitmq.url, "", queue, registry_url=registry_url, subject=subject),
         )
+
+
+def test_a_batch_fills_past_the_usual_prefetch(rabbitmq, queue, monkeypatch):
+    monkeypatch.setattr("rp_connect.pipeline._runner.holding.IDLE_SECONDS", 3600)
+    send(range(2000), RabbitSink(rabbitmq.url, routing_key=queue))
+    assert collect(RabbitSource(rabbitmq.url, queue), 1, stages=[BatchStage(2000)]) == [list(range(2000))]
+    assert rabbitmq.count(queue) == 0

@@ -32,7 +32,7 @@ class Batch:
     def values(self) -> list[Any]:
         """Each message as `this` would be. Content that is not JSON raises `ValueError`."""
         try:
-            return list(map(fast_decode, self._items))  # type: ignore[arg-type]
+            return list(map(fast_decode, self._items))
         except Exception:  # A typed value, or content for the careful decoder.
             return list(map(frames.value_of, self._items))
 
@@ -67,6 +67,10 @@ class InputBatch(Batch):
     def ack(self) -> None:
         """Acknowledge every message."""
         self._settle([], len(self))
+
+    def acknowledger(self) -> Callable[[], None]:
+        """Return a function that does `ack`, and does not keep the messages in memory meanwhile."""
+        return partial(self._settle, [], len(self))
 
     def progress(self, count: int) -> None:
         """Let Kafka commit the first `count` messages, ahead of the batch's outcome.

@@ -37,7 +37,7 @@ class DeadLetterQueue:
         if max_size is not None:
             require_count(max_size=max_size)
         self.max_size = max_size
-        self.persist_path = None if persist_path is None else Path(persist_path)
+        self.persist_path = None if persist_path is None else Path(persist_path).expanduser()
         self._entries: deque[Entry] = deque()
         self._persisted = 0  # How many of the oldest entries are in the file already.
         self._dropped = 0

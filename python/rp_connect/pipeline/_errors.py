@@ -142,3 +142,10 @@ def require_callable(**arguments: Any) -> None:
     for name, value in arguments.items():
         if not callable(value):
             raise ConfigurationError(f"{name} must be callable, got a {type(value).__name__}")
+
+
+def field_mapping(mapping: Any, stage: str) -> dict[Any, Any]:
+    """Return a copy of a stage's mapping of fields, or refuse what is none."""
+    if not isinstance(mapping, Mapping):
+        raise ConfigurationError(f"{stage} needs a dict with fields as its keys, got a {type(mapping).__name__}")
+    return dict(mapping)

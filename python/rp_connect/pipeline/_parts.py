@@ -26,6 +26,8 @@ class Run:
     """Applies the error strategy to the failure of a named stage on a record."""
     cleanup: AsyncExitStack
     """Unwinds after the parts that were opened later have closed."""
+    holds: bool
+    """A stage holds records back, so a source must give many ahead of their acknowledgements."""
     shared: dict[object, Any] = field(default_factory=dict)
     """What several parts use together, such as the child engine."""
 

@@ -13,6 +13,7 @@ from rp_connect.pipeline._errors import ConfigurationError, SinkError, describe,
 from rp_connect.pipeline._parts import Records, Run
 
 _PLACEHOLDERS = {"qmark": "?", "numeric": ":{number}", "named": ":p{number}", "format": "%s", "pyformat": "%s"}
+_SQLITE_TYPES = (type(None), int, float, str, bytes, bytearray, memoryview)
 _BACKTICK_DRIVERS = ("mysql", "mariadb")
 
 
@@ -24,6 +25,9 @@ class DatabaseSink(BatchingSink):
     """
 
     def __init__(self, table: str, connection_factory: Callable[[], Any], batch_size: int = 500) -> None:
+        # A sqlite3 connection is itself callable.
+        if hasattr(type(connection_factory), "cursor"):
+            raise ConfigurationError("connection_factory must be a function that opens a connection, got a connection")
         require_callable(connection_factory=connection_factory)
         super().__init__(batch_size)
         self.table = table
@@ -31,7 +35,7 @@ class DatabaseSink(BatchingSink):
         self._connection: Any = None
         self._style = "qmark"
         self._quote = '"'
-        self._nested: tuple[type, ...] = (dict,)
+        self._is_sqlite = False
 
     async def open_part(self, run: Run) -> None:
         await self._open()
@@ -48,8 +52,7 @@ class DatabaseSink(BatchingSink):
         if self._style not in _PLACEHOLDERS:
             raise ConfigurationError(f"{driver} has the unknown paramstyle {self._style!r}")
         self._quote = "`" if any(name in driver.lower() for name in _BACKTICK_DRIVERS) else '"'
-        # Other databases have arrays, to which their drivers adapt lists.
-        self._nested = (dict, list, tuple) if "sqlite" in driver or self._quote == "`" else (dict,)
+        self._is_sqlite = "sqlite" in driver
 
     def _prepare(self, records: Records) -> Records:
         if set(map(type, records)) != {dict}:
@@ -89,13 +92,23 @@ class DatabaseSink(BatchingSink):
         return f"{self._quote}{text.replace('%', '%%') if 'format' in self._style else text}{self._quote}"
 
     def _parameters(self, rows: list[Any]) -> list[Any]:
-        if any(issubclass(kind, self._nested) for kind in set(map(type, chain.from_iterable(rows)))):
-            from rp_connect.pipeline._json import to_json
+        if foreign := set(filter(self._is_foreign, set(map(type, chain.from_iterable(rows))))):
+            from rp_connect.pipeline._json import as_cell
 
-            rows = [tuple(to_json(v).decode() if isinstance(v, self._nested) else v for v in row) for row in rows]
+            rows = [tuple([as_cell(value) if type(value) in foreign else value for value in row]) for row in rows]
         if self._style == "named":
             return [{f"p{number}": value for number, value in enumerate(row, 1)} for row in rows]
         return rows
+
+    def _is_foreign(self, kind: type) -> bool:
+        """Return whether the driver has no form for values of this type, so that they are stored as JSON has them."""
+        if not self._is_sqlite:
+            # Other databases than MySQL have arrays, to which their drivers adapt lists.
+            return issubclass(kind, (dict, list, tuple) if self._quote == "`" else dict)
+        import sqlite3
+
+        adapted = (kind, sqlite3.PrepareProtocol) in sqlite3.adapters or hasattr(kind, "__conform__")
+        return not adapted and not issubclass(kind, _SQLITE_TYPES)
 
 
 def _find_driver(connection: object) -> tuple[str, str]:

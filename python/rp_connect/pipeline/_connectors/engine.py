@@ -146,7 +146,7 @@ class Input(_EnginePart["_link.Input"], BaseSource):
                 return
             records = await self._without_failures(records)
             if self.acknowledges:
-                self._unacknowledged.append(batch.ack)
+                self._unacknowledged.append(batch.acknowledger())
             else:
                 batch.ack()
             yield records

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from rp_connect.pipeline._calls import resolve
+from rp_connect.pipeline._calls import AWAITABLE
 from rp_connect.pipeline._connectors.engine import CONNECT_TIMEOUT, TOMBSTONE, Ack, Columns, Input, Output
-from rp_connect.pipeline._errors import ConfigurationError, require_callable
+from rp_connect.pipeline._errors import ConfigurationError, require_callable, require_count
 from rp_connect.pipeline._parts import Records
 
 # Any name that does not start with `kafka_`. The engine's regular expressions have no look-ahead.
@@ -17,7 +17,8 @@ class KafkaSource(Input):
 
     A tombstone is `None`. With `messages=True`, keys, offsets and headers are in each `Message`'s metadata. `offset` is
     where a new group starts. `stop_at_end` ends the run at the end that the topics had when it began. `kafka_conf`
-    takes librdkafka's names, for security above all.
+    takes librdkafka's names, for security above all. `max_unacknowledged` is the most records of one partition that a
+    window or a batch can get, and so bounds its memory when there is a backlog.
     """
 
     def __init__(
@@ -33,10 +34,12 @@ class KafkaSource(Input):
         kafka_conf: Mapping[str, Any] | None = None,
         messages: bool = False,
         ack: Ack = "on_write",
+        max_unacknowledged: int = 100_000,
         connect_timeout: float | None = CONNECT_TIMEOUT,
     ) -> None:
         from rp_connect.kafka._config import input_config
 
+        require_count(max_unacknowledged=max_unacknowledged)
         try:
             config = input_config(
                 brokers,
@@ -50,6 +53,7 @@ class KafkaSource(Input):
             )
         except ValueError as error:
             raise ConfigurationError(f"KafkaSource: {error}") from error
+        config["redpanda"]["unordered_processing"]["checkpoint_limit"] = max_unacknowledged
         super().__init__(config, messages=messages, ack=ack, connect_timeout=connect_timeout)
 
 
@@ -94,7 +98,7 @@ class KafkaSink(Output):
 
         columns: dict[str, list[Any]] = {}
         if self._key is not None:
-            keys = [await resolve(self._key(record)) for record in records]
+            keys = [await key if AWAITABLE[type(key := self._key(record))] else key for record in records]
             columns[KEY] = [None if key is None else to_content(key) for key in keys]
         if type(None) in set(map(type, records)):
             columns[TOMBSTONE] = [True if record is None else None for record in records]

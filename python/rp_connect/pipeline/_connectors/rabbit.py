@@ -11,7 +11,7 @@ from rp_connect.pipeline._calls import resolve
 from rp_connect.pipeline._connectors.engine import CONNECT_TIMEOUT, Ack, Columns, Input, Output
 from rp_connect.pipeline._errors import ConfigurationError
 from rp_connect.pipeline._feed import Feed
-from rp_connect.pipeline._parts import Failure, Records
+from rp_connect.pipeline._parts import Failure, Records, Run
 
 if TYPE_CHECKING:
     from rp_connect import _link
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger("rp_connect.rabbit")
 
 _RETRY_SECONDS = 1.0
+
+_MAX_PREFETCH = 65_535
 
 
 class _Registry:
@@ -74,14 +76,20 @@ class RabbitSource(Input):
     ) -> None:
         if not registry_url and (subject or version):
             raise ConfigurationError("RabbitSource: subject and version need registry_url")
-        config = {"amqp_0_9": {"urls": _as_list(urls), "queue": queue, **fields}}
-        super().__init__(config, messages=messages, ack=ack, connect_timeout=connect_timeout)
+        self._fields = {"urls": _as_list(urls), "queue": queue, **fields}
+        super().__init__({"amqp_0_9": self._fields}, messages=messages, ack=ack, connect_timeout=connect_timeout)
         self._registry = _Registry(registry_url, connect_timeout) if registry_url else None
         self._subject, self._version = subject, version
         if registry_url:
             from rp_connect.rabbit._envelope import HEADERS
 
             self.metadata_keys = HEADERS
+
+    async def open_part(self, run: Run) -> None:
+        # A window or a batch can get no more messages than the broker sends ahead.
+        room = {"prefetch_count": _MAX_PREFETCH} if run.holds and self.acknowledges else {}
+        self.config = {"amqp_0_9": room | self._fields}
+        await super().open_part(run)
 
     async def to_records(self, batch: "_link.InputBatch", feed: Feed) -> Records | None:
         if self._registry is None:

@@ -53,7 +53,7 @@ class CSVSink(FileSink):
         require_delimiter(delimiter)
         super().__init__(path, encoding, append)
         self.delimiter = delimiter
-        self.fields = None if fields is None else list(fields)
+        self.fields = None if fields is None else [fields] if isinstance(fields, str) else list(fields)
         self.escape_formulas = escape_formulas
         self._columns: dict[Any, None] = {}
         self._count = 0

@@ -19,7 +19,7 @@ class FileSink(BaseSink):
 
     def __init__(self, path: str | os.PathLike[str], encoding: str, append: bool | None) -> None:
         require_encoding(encoding)
-        self.path = Path(path)
+        self.path = Path(path).expanduser()
         self.encoding = encoding
         self.append = append
         self._is_utf8 = codecs.lookup(encoding).name == "utf-8"
@@ -59,7 +59,11 @@ class FileSink(BaseSink):
         raise NotImplementedError
 
     def _encoded(self, text: str) -> bytes:
-        return text.encode(self.encoding)[len(self._byte_order_mark) :]
+        try:
+            return text.encode(self.encoding)[len(self._byte_order_mark) :]
+        except UnicodeEncodeError as error:
+            cause = f"{self.encoding} has no {text[error.start]!r}"
+            raise SinkError(f"cannot write {self.path}: {cause}", {"path": str(self.path)}) from error
 
     def _transcoded(self, utf8: bytes) -> bytes:
         return utf8 if self._is_utf8 else self._encoded(utf8.decode())

@@ -23,7 +23,7 @@ class FileSource(BaseSource):
 
     def __init__(self, path: str | os.PathLike[str], encoding: str | None) -> None:
         require_encoding(encoding)
-        self.path = Path(path)
+        self.path = Path(path).expanduser()
         self.encoding = encoding
 
     @property

@@ -22,6 +22,7 @@ class ConcurrentStep(Step):
         self._stage = stage
         self._ctx = ctx
         self._failures = failures
+        self._ended = False
         self._slots = asyncio.Semaphore(stage.width)
         self._calls: set[asyncio.Task[Records]] = set()
         self._in_order: asyncio.Queue[asyncio.Task[Records] | int] = asyncio.Queue(_LEAD * stage.width)
@@ -32,6 +33,8 @@ class ConcurrentStep(Step):
             share = len(records) if self._stage.batches else -(-len(records) // self._stage.width)
         for start in range(0, len(records), share):
             await self._slots.acquire()
+            if self._ended:  # A call started now would outlive the run, which is about to cancel this wait.
+                await asyncio.Future()
             call = asyncio.create_task(self._call(records[start : start + share]))
             self._calls.add(call)
             await self._in_order.put(call)
@@ -63,4 +66,5 @@ class ConcurrentStep(Step):
                     self._calls.remove(item)
                 self._in_order.task_done()
         finally:
+            self._ended = True
             await cancel(*self._calls)

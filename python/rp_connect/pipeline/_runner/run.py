@@ -36,6 +36,9 @@ class Plan:
     dead_letters: DeadLetterQueue | BaseSink
 
     def __post_init__(self) -> None:
+        for stage in self.stages:
+            if stage.holds and self.stages.count(stage) > 1:
+                raise ConfigurationError(f"stage {stage.name!r} holds records, and was added twice: make a second one")
         if not self.source.acknowledges:
             return
         cure = 'or give the source ack="on_read" if records may be lost in a crash'
@@ -75,7 +78,8 @@ class Runner:
         self._ctx.start()
         try:
             async with AsyncExitStack() as cleanup:
-                run = Run(self._ctx, self._plan.source, self._failures.report, cleanup)
+                holds = any(stage.holds for stage in self._plan.stages)
+                run = Run(self._ctx, self._plan.source, self._failures.report, cleanup, holds)
                 if not await self.feed.unless_stopped(self._open(run)):
                     raise _StoppedEarly
                 with showing_progress(self._ctx):

@@ -10,7 +10,7 @@ from typing import Any
 
 from rp_connect.pipeline._calls import AWAITABLE, compiled, resolve
 from rp_connect.pipeline._context import PipelineContext
-from rp_connect.pipeline._errors import ValidationError, require_callable
+from rp_connect.pipeline._errors import ValidationError, field_mapping, list_fields, require_callable
 from rp_connect.pipeline._parts import Kind, Run
 from rp_connect.pipeline._stages.functions import SimpleStage
 
@@ -25,6 +25,8 @@ _START = """\
 def function(record):
     if not isinstance(record, dict):
         return record
+    if unseen:
+        note_fields(record)
     coerced = {**record}
 """
 # Text is the usual case, and `int` and `float` read most of it as we would.
@@ -54,11 +56,13 @@ class TypeCoercion(SimpleStage):
     """
 
     def __init__(self, mapping: Mapping[str, Converter], strict: bool = False, name: str = "type_coercion") -> None:
+        self.mapping = field_mapping(mapping, "TypeCoercion")
         for field, convert in mapping.items():
             require_callable(**{f"the type of {field!r}": convert})
-        self.mapping = dict(mapping)
         self.strict = strict
         self._converters = [(field, _careful(to)) for field, to in self.mapping.items()]
+        self._unseen: set[str] = set()
+        self._first_fields: str | None = None
         super().__init__(name, Kind.MAP, self._compile())
         self._ctx: PipelineContext | None = None
         self._failures: Counter[str] = Counter()
@@ -68,6 +72,8 @@ class TypeCoercion(SimpleStage):
         code = _START
         names: dict[str, Any] = {
             "AWAITABLE": AWAITABLE,
+            "unseen": self._unseen,
+            "note_fields": self._note_fields,
             "failed": self._failed,
             "convert_again": self._convert_again,
             "coerce_later": self._coerce_later,
@@ -77,6 +83,10 @@ class TypeCoercion(SimpleStage):
             code += (_NUMBER_FIELD if to in (int, float) else _OTHER_FIELD).format(i=i)
             names |= {f"field{i}": field, f"to{i}": to, f"convert{i}": convert}
         return compiled(f"{code}    return coerced\n", "type coercion", names)
+
+    def _note_fields(self, record: dict[Any, Any]) -> None:
+        self._first_fields = self._first_fields or list_fields(record)
+        self._unseen.difference_update(record)
 
     def _convert_again(self, record: dict[Any, Any], coerced: dict[Any, Any], field: str, convert: Converter) -> None:
         if field in record:
@@ -111,9 +121,17 @@ class TypeCoercion(SimpleStage):
     async def open_part(self, run: Run) -> None:
         self._ctx = run.ctx
         self._failures.clear()
+        self._unseen.update(self.mapping)
+        self._first_fields = None
 
     async def close_part(self, failed: bool) -> None:
         if self._ctx is not None:
+            if self._unseen and self._first_fields and not failed:
+                unseen = list_fields(field for field in self.mapping if field in self._unseen)
+                self._ctx.logger.warning(
+                    "%s: stage %r found %s in no record. The first has %s",
+                    *(self._ctx.pipeline_name, self.name, unseen, self._first_fields),
+                )
             for field, count in self._failures.items():
                 self._ctx.logger.warning(
                     "%s: stage %r left %d value(s) of %r unconverted. The first: %s",

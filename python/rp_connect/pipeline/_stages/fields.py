@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rp_connect.pipeline._calls import AWAITABLE, resolve
-from rp_connect.pipeline._errors import ConfigurationError, ValidationError, list_fields
+from rp_connect.pipeline._errors import ConfigurationError, ValidationError, field_mapping, list_fields
 from rp_connect.pipeline._parts import Kind
 from rp_connect.pipeline._stages.functions import SimpleStage
 
@@ -14,7 +14,7 @@ class SchemaValidator(SimpleStage):
 
     def __init__(self, schema: Mapping[str, Any], strict: bool = False, name: str = "schema_validator") -> None:
         super().__init__(name, Kind.MAP, self._validate)
-        self.schema = dict(schema)
+        self.schema = field_mapping(schema, "SchemaValidator")
         self.strict = strict
         for field, wanted in self.schema.items():
             try:
@@ -55,7 +55,7 @@ class RenameFields(SimpleStage):
     """Renames fields in their places. A renamed field replaces one that already has the new name."""
 
     def __init__(self, mapping: Mapping[str, str], name: str = "rename_fields") -> None:
-        self.mapping = names = dict(mapping)
+        self.mapping = names = field_mapping(mapping, "RenameFields")
 
         def rename(record: Any) -> Any:
             if not isinstance(record, dict):
@@ -86,7 +86,7 @@ class AddFields(SimpleStage):
     """Sets fields to constants, or to what callables make of the record as it came."""
 
     def __init__(self, mapping: Mapping[str, Any], name: str = "add_fields") -> None:
-        self.mapping = values = dict(mapping)
+        self.mapping = values = field_mapping(mapping, "AddFields")
         computed = [(field, fn) for field, fn in values.items() if callable(fn)]
 
         async def add_later(record: Any, added: dict[Any, Any], waiting: str) -> Any:

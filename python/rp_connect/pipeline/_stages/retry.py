@@ -9,7 +9,14 @@ from typing import Any
 
 from rp_connect.pipeline._calls import resolve
 from rp_connect.pipeline._context import PipelineContext
-from rp_connect.pipeline._errors import HelperExited, RetryExhaustedError, describe, require_at_least, require_count
+from rp_connect.pipeline._errors import (
+    ConfigurationError,
+    HelperExited,
+    RetryExhaustedError,
+    describe,
+    require_at_least,
+    require_count,
+)
 from rp_connect.pipeline._parts import Failure, Records, Release
 from rp_connect.pipeline._protocols import Stage
 from rp_connect.pipeline._stages.composite import ChainStage, Wrapper
@@ -41,9 +48,18 @@ class RetryPolicy:
         return delay * random.uniform(0.5, 1.0) if self.jitter else delay
 
 
+def _policy(policy: object) -> RetryPolicy:
+    if policy is None:
+        return RetryPolicy()
+    if not isinstance(policy, RetryPolicy):
+        hint = ": write @with_retry(), with brackets" if callable(policy) else ""
+        raise ConfigurationError(f"policy must be a RetryPolicy, got a {type(policy).__name__}{hint}")
+    return policy
+
+
 async def retry_async(fn: Callable[..., Any], /, *args: Any, policy: RetryPolicy | None = None, **kwargs: Any) -> Any:
     """Call `fn` until it succeeds, or raise `RetryExhaustedError`. Exceptions that are not retryable pass through."""
-    policy = policy or RetryPolicy()
+    policy = _policy(policy)
     attempts = 0
     while True:
         try:
@@ -62,6 +78,7 @@ def with_retry(
     policy: RetryPolicy | None = None,
 ) -> Callable[[Callable[..., Any]], Callable[..., Coroutine[Any, Any, Any]]]:
     """Decorate a function, sync or async, as an async one that is retried."""
+    policy = _policy(policy)
 
     def decorate(fn: Callable[..., Any]) -> Callable[..., Coroutine[Any, Any, Any]]:
         @functools.wraps(fn)
@@ -78,7 +95,7 @@ class RetryStage(Wrapper):
 
     def __init__(self, inner: Stage, policy: RetryPolicy | None = None, name: str | None = None) -> None:
         super().__init__(inner, name)
-        self.policy = policy or RetryPolicy()
+        self.policy = _policy(policy)
         # The engine's failure may hold a message that was changed since, which is not the one to try again.
         self.takes_lists = self._inner.takes_lists and not self._inner.batches
         # Run again as a whole, a chain would put the record in its next batch and forget the batch that failed.
