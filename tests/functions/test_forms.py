@@ -152,3 +152,16 @@ def test_a_traceback_shows_the_users_file_line_and_source(run_lines, write_funct
     assert text.startswith(f"ZeroDivisionError: division by zero ({path} line 2: return 1 / n)\n")
     frames = re.findall(r'File "(.*)", line (\d+), in \w+\n +(.*)', text)
     assert frames == [(path, "4", "return share(n)"), (path, "2", "return 1 / n")]
+
+
+def test_a_function_is_read_rightly_on_each_python(run_function, python_exe):
+    fields = {"mode": "process", "workers": 1, "exe": python_exe}
+    for source in [
+        "def step(n): return None if n > 1 else n",
+        "def step(n): return n == 1 and n or None",
+        "def step(n):\n  with open(__file__):\n    if n == 1:\n      return 1",
+        "def step(n: 'str', cache: 'Missing' = None): return n if n == '1' else None",
+    ]:
+        assert values(run_function(source, 1, 2, **fields)) == [1], source
+    with pytest.raises(ConfigError, match="would drop every message"):
+        run_function("def step(n):\n  if n:\n    print(n)\n  else:\n    return None", **fields)

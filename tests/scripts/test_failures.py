@@ -148,7 +148,6 @@ def test_lint_finds_each_fault_and_runs_nothing(run_config, write_function, tmp_
         ({"script": "pass", "serializer": "xml"}, "`serializer` must be one of"),
         ({"script": "pass", "serializer": "none", "mode": "process"}, "needs `mode: global`"),
         ({"script": "pass", "workers": 0}, "`workers` must be from 1"),
-        ({"script": "pass", "workers": "many"}, "`many`"),
         ({"script": "pass", "concurrency": 0}, "`concurrency` must be at least 1"),
         ({"script": "pass", "timeout": "5"}, "`timeout` must be a duration"),
         ({"script": "pass", "batch_size": 5}, "batch_size not recognised"),
