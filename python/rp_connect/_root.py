@@ -47,6 +47,12 @@ class Root:
     def __eq__(self, other: object) -> bool:
         return self.__dict__ == (other.__dict__ if isinstance(other, Root) else other)
 
+    def __or__(self, other: Any) -> dict[Any, Any]:
+        return {**self.__dict__, **other}
+
+    def __ror__(self, other: Any) -> dict[Any, Any]:
+        return {**other, **self.__dict__}
+
     def __repr__(self) -> str:
         return f"Root({Root.to_dict(self)!r})"
 
@@ -86,7 +92,8 @@ class _Unattached(Root):
             parent[name] = self
         self.__dict__[key] = value
 
-    __setattr__ = __setitem__
+    def __setattr__(self, key: str, value: Any) -> None:
+        self[key] = value
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """``root.items`` is a key, and yet ``root.items()`` can only mean a dict's method."""

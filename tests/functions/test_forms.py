@@ -126,6 +126,8 @@ def test_all_three_components_take_a_function(run_config, tmp_path):
         ("def step(n): return 1", {"args": {"by": 1}}, "unexpected keyword argument 'by'"),
         ("def step(n: 'Missing'): return 1", {}, "name 'Missing' is not defined"),
         ("def step(n: bytes): return 1", {"batch": True}, "annotate n as list[bytes]"),
+        ("from rp_connect import Message\ndef step(n: list[Message]): return 1", {}, "needs `batch: true`"),
+        ("import pandas\ndef step(n: pandas.DataFrame): return 1", {"batch": True}, "n receives a list"),
         ("x = 1\ndef step(:", {}, "steps1.py line 2: def step(:"),
         ("x = 1\nimport not_installed", {}, "steps1.py line 2: import not_installed"),
         ("class step:\n  def __init__(self): 1 / 0\n  def __call__(self, n): return n", {}, "steps1.py line 2"),

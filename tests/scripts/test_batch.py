@@ -17,7 +17,7 @@ BATCH = [Message({"n": 1}, {"topic": "a", "offset": 1}), Message({"n": 2}, {"top
         "for row in this:\n  yield {'n': row['n'] * 2}",
         "import asyncio\nawait asyncio.sleep(0)\nroot = [{'n': m.value['n'] * 2} for m in messages]",
         "import pandas\nroot = pandas.DataFrame(this) * 2",
-        "import pandas\nroot = pandas.DataFrame(this).mul(2).set_index('n')[[]].assign()",
+        "import pandas\nroot = pandas.DataFrame(this).mul(2).set_index('n')",
         "import pyarrow\nroot = pyarrow.table({'n': [row['n'] * 2 for row in this]})",
     ],
 )
@@ -36,6 +36,7 @@ def test_a_row_that_is_a_message_has_its_metadata(run_script):
 
 def test_one_result_is_one_message_and_none_drops_all(run_script):
     assert values(run_script("root.total = sum(row['n'] for row in this)", *BATCH, batch=True)) == [{"total": 3}]
+    assert values(run_script("import pandas\nroot = pandas.DataFrame(this).sum()", *BATCH, batch=True)) == [{"n": 3}]
     assert run_script("root = None", *BATCH, batch=True) == run_script("root = []", *BATCH, batch=True) == []
 
 

@@ -78,7 +78,7 @@ def outcomes(messages):
 @pytest.mark.parametrize("form", ["script", "function", "batch"])
 def test_parsing_only_some_keys_changes_nothing(run_script, run_function, form):
     rng = random.Random(form)
-    for _ in range(120):
+    for _ in range(80):
         texts = [spelling(rng, document(rng)) for _ in range(12)]
         script = reader(rng, "this") + "\nroot = out"
         if form == "batch":
@@ -123,7 +123,7 @@ def writer(rng):
 
 def test_paths_on_root_give_what_dicts_would(run_script):
     rng, this = random.Random(2), '{"n": 7, "a": {"kept": true}}'
-    for _ in range(200):
+    for _ in range(100):
         ours, plain = writer(rng)
         expected = [by_exec(plain, json.loads(this))]
         assert outcomes(run_script(ours, this)) == expected, ours

@@ -28,6 +28,8 @@ def test_the_line_is_the_deepest_of_the_users(run_script):
     ("script", "hint"),
     [
         ("root = this.name", 'write ["name"], not .name'),
+        ("meta.topic = 1", 'write ["topic"], not .topic'),
+        ("import json\njson.dumps(root)", "root.to_dict()"),
         ("root = null", "write None"),
         ("root = deleted()", "`root = None`"),
         ("root = metadata['key']", 'metadata("key") are functions'),

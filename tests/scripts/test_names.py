@@ -26,6 +26,7 @@ ORDER = {"id": 1, "tags": ["a"], "customer": {"name": "Zoë"}}
         ("root = {}", {}),
         ("import json\nroot.a.b = 1; root = [json.dumps(root.to_dict())]", ['{"a": {"b": 1}}']),
         ("root.items = 1; root.keys.a = 2; root.values = root.items", {"items": 1, "keys": {"a": 2}, "values": 1}),
+        ("root.a = 1; root |= {'b': 2}; root.c = {'d': 3} | Root()", {"a": 1, "b": 2, "c": {"d": 3}}),
         ("root.clear.sky = True; len(root)", {"clear": {"sky": True}}),
         ("root.update(this); root.n = root.get('id')", ORDER | {"n": 1}),
         ("root.n = 1; root.n += 1; root.all = []; root.all.append(root.n)", {"n": 2, "all": [2]}),

@@ -50,6 +50,13 @@ def _records(frame: Any) -> Any:
     return (frame.reset_index(keys) if keys else frame).to_dict("records")
 
 
+def _series(series: Any) -> Any:
+    # The labels of a row, a mean or a count are half of the answer.
+    index = series.index
+    only_numbers_rows = index.dtype.kind in "iu" and index.name is None
+    return series.tolist() if only_numbers_rows or series.empty or not index.is_unique else series.to_dict()
+
+
 def _struct(value: Any) -> Any:
     import datetime
     import decimal
@@ -102,7 +109,7 @@ _BY_NAME: dict[str, Converter] = {
     "pandas.Period": str,
     "pandas.Interval": str,
     "pandas.DataFrame": _records,
-    "pandas.Series": lambda value: value.tolist(),
+    "pandas.Series": _series,
     "pandas.Index": lambda value: value.tolist(),
     "pandas.ExtensionArray": lambda value: value.tolist(),
     "pyarrow.Scalar": lambda value: value.as_py(),

@@ -56,8 +56,11 @@ def _users_line(step: TracebackType | None) -> tuple[str, int] | None:
 
 
 def _hint(error: BaseException, text: str) -> str | None:
-    if isinstance(error, AttributeError) and type(error.obj) is dict and error.name:
-        return f'this and meta are plain dicts: write ["{error.name}"], not .{error.name}'
+    if isinstance(error, AttributeError) and text.startswith("'dict' object has no attribute '"):
+        name = text.split("'")[3]
+        return f'this, meta and args are plain dicts: write ["{name}"], not .{name}'
+    if isinstance(error, TypeError) and text.startswith("Object of type Root"):
+        return "root.to_dict() gives plain dicts"
     if isinstance(error, UnboundLocalError):
         return "a script's variables start afresh for each message: give a lasting one its first value in `init`"
     if isinstance(error, NameError):

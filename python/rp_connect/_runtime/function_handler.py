@@ -10,10 +10,11 @@ from typing import Any
 
 from rp_connect._message import Message, incoming
 from rp_connect._runtime import inspection, projection, validation, values
+from rp_connect._runtime.conversions import classify
 from rp_connect._runtime.errors import StartError
 from rp_connect._runtime.frames import Item, content_of, value_of
 from rp_connect._runtime.handler import Handler, Outcome
-from rp_connect._runtime.results import Arrivals, Results, flattened
+from rp_connect._runtime.results import TABLES, Arrivals, Results, flattened
 from rp_connect._runtime.spec import Spec
 
 _BATCHES = (list, Sequence, Collection, Iterable)
@@ -31,6 +32,8 @@ class FunctionHandler(Handler):
         parameter, annotation = inspection.message_parameter(target, keywords, spec.function)
         if spec.batch:
             annotation = _element_of(annotation, parameter)
+        elif typing.get_origin(annotation) in _BATCHES and typing.get_args(annotation) == (Message,):
+            raise StartError(f"function: {parameter} is annotated as a list of Messages, which needs `batch: true`")
         self._call = functools.partial(target, **keywords) if keywords else target
         self._takes_messages = annotation is Message
         if self._takes_messages:
@@ -113,6 +116,8 @@ def _element_of(annotation: Any, parameter: str) -> Any:
     if annotation in (bytes, str, Message) or validation.holds_model(annotation):
         name = getattr(annotation, "__name__", annotation)
         raise StartError(f"function: under `batch: true`, annotate {parameter} as list[{name}]")
+    if isinstance(annotation, type) and classify(annotation)[0] in TABLES:
+        raise StartError(f"function: {parameter} receives a list: annotate it so, and make the table from it")
     return Any
 
 

@@ -104,7 +104,7 @@ class Results:
         kind = classify(type(result))[0]
         if kind in TABLES or kind in _COLUMNS:
             result = convert(result)
-        elif not isinstance(result, _SERIES):
+        if not isinstance(result, _SERIES):
             result = [result]
         if arrivals.messages:
             return list(flattened([arrivals.with_removals(row, self.outcome(row, changes)) for row in result]))

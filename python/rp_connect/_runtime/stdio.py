@@ -26,6 +26,10 @@ class _Lines(io.BufferedIOBase):
     def fileno(self) -> int:
         return self._choose_descriptor()
 
+    @property
+    def name(self) -> str:
+        return "<stdout>" if self.fileno() == _STDOUT else "<stderr>"
+
     def writable(self) -> bool:
         return True
 
@@ -79,8 +83,8 @@ class _Text(io.TextIOWrapper):
 
 
 def install() -> None:
-    sys.stdout = _Text(_streams[0], sys.stdout.encoding, sys.stdout.errors)  # type: ignore[type-var]
-    sys.stderr = _Text(_streams[1], sys.stderr.encoding, sys.stderr.errors)  # type: ignore[type-var]
+    sys.stdout = _Text(_streams[0], sys.stdout.encoding, sys.stdout.errors)
+    sys.stderr = _Text(_streams[1], sys.stderr.encoding, sys.stderr.errors)
 
 
 def flush() -> None:

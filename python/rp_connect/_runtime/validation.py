@@ -103,7 +103,8 @@ def _builder(annotation: Any, known: dict[type, Builder]) -> Builder:
     if issubclass(origin, enum.Enum):
         return _one_of({member.value: member for member in origin})
     if issubclass(origin, Mapping):
-        return _mapping(*[_builder(argument, known) for argument in arguments or (Any, Any)], arguments[:1] == (int,))
+        key, value = arguments if len(arguments) == 2 else (Any, Any)
+        return _mapping(_builder(key, known), _builder(value, known), key is int)
     if origin in (list, tuple, set, frozenset, Sequence):
         fixed = origin is tuple and bool(arguments) and arguments[-1] is not ...
         items = [_builder(argument, known) for argument in (arguments if fixed else arguments[:1] or (Any,))]

@@ -99,7 +99,9 @@ def _cure(cls: type) -> str:
         return "; hint: `yield` each Message to emit several"
     if hasattr(cls, "__await__"):
         return "; hint: `await` it"
-    return "; hint: make a list() of it" if hasattr(cls, "__iter__") else ""
+    if hasattr(cls, "__iter__"):
+        return f"; hint: make a {'dict' if hasattr(cls, 'keys') else 'list'}() of it"
+    return ""
 
 
 def plain(value: Any, keep: Callable[[str, Any], Any] | None = None, name: str = "root") -> Any:
