@@ -1,7 +1,7 @@
 """Run processors on the real engine from a test: a list goes in, and a list comes out.
 
-Each call has an engine of its own, so nothing is left over from an earlier one. A message that fails comes back with its
-`error` set. The engine's log, tracebacks included, goes to the logger `rp_connect.engine`.
+Each call has an engine of its own, so nothing is left over from an earlier one. A message that fails comes back with
+its `error` set. The engine's log, tracebacks included, goes to the logger `rp_connect.engine`.
 """
 
 import os

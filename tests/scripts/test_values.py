@@ -73,7 +73,7 @@ OF_PACKAGES = {
     "[pd.Timedelta('90s'), pd.Series([1, None])]": '["PT90S",[1.0,null]]',
     "pd.DataFrame({'a': [1, 2], 'b': ['x', None]})": '[{"a":1,"b":"x"},{"a":2,"b":null}]',
     "pd.DataFrame({'k': ['x', 'x'], 'n': [1, 2]}).groupby('k').sum()": '[{"k":"x","n":3}]',
-    "[pd.DataFrame({'a': [1, 2]}).mean(), pd.Series([7, 7]).value_counts()]": '[{"a":1.5},{"7":2}]',
+    "[(d := pd.DataFrame({'a': [7, 7]})).mean(), d['a'].value_counts()]": '[{"a":7.0},{"7":2}]',
     "[pa.scalar(1), pa.array([1, None]), pa.table({'a': [1]})]": '[1,[1,null],[{"a":1}]]',
 }
 REFUSED = {
