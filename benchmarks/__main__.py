@@ -3,6 +3,7 @@
 import argparse
 import fnmatch
 import importlib
+import os
 import pkgutil
 import sys
 import tempfile
@@ -42,6 +43,7 @@ def main() -> int:
         print(*(f"{row.name:<{report.NAME_WIDTH}}{row.work}" for row in chosen), sep="\n")
         return 0
 
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each side starts from cached bytecode, as by default.
     failed = False
     print(report.HEADING, flush=True)
     with tempfile.TemporaryDirectory(prefix="benchmarks-") as folder:

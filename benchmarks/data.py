@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+Maker = Callable[[random.Random, int], object]
+
 _NAMES = ("Ada", "Bram", "Chloé", "Dev", "Emi", "Farid", "Grace", "Hugo", "Ines", "Jun")
 _COUNTRIES = ("BR", "DE", "FR", "GB", "IN", "JP", "NG", "US")
 _WORDS = ("amber", "brook", "cedar", "delta", "ember", "fjord", "grove", "haven", "inlet", "jetty", "knoll", "lagoon")
@@ -47,7 +49,23 @@ def event(rng: random.Random, number: int) -> dict[str, Any]:
     return {**fields, "user": f"user-{rng.randrange(100_000)}"}
 
 
-def jsonl(folder: Path, make: Callable[[random.Random, int], object], count: int) -> Path:
+def reading(rng: random.Random, number: int) -> dict[str, Any]:
+    """About 50 bytes."""
+    return {"id": number, "sensor": rng.choice(_WORDS), "celsius": rng.randint(-200, 400) / 10}
+
+
+def export(rng: random.Random, number: int) -> dict[str, Any]:
+    """About 10 MB."""
+    return {"id": number, "orders": [order(rng, each) for each in range(33_000)]}
+
+
+def log_line(rng: random.Random, number: int) -> msgspec.Raw:
+    """Plain text, not JSON."""
+    level = rng.choice(("INFO", "WARN", "ERROR"))
+    return msgspec.Raw(" ".join([str(number), level, *rng.choices(_WORDS, k=15)]).encode())
+
+
+def jsonl(folder: Path, make: Maker, count: int) -> Path:
     """Return a file of `count` values from `make`, writing it on first use."""
     path = folder / f"{make.__name__}-{count}.jsonl"
     if not path.exists():

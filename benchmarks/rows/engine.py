@@ -26,7 +26,7 @@ def on_file(
     ours: list[Config],
     theirs: list[Config] = MAPPING,
     *,
-    make: Callable[..., object] = data.order,
+    make: data.Maker = data.order,
     count: int | None = None,
     batch_size: int = 500,
     default_python: bool = False,
