@@ -72,6 +72,8 @@ var api struct {
 	runString       function // New.
 	printException  function
 
+	unpackKeywords, releaseLock, runtimeState function // Only in 3.12. The last is data.
+
 	threadAttrInit, threadAttrSetStackSize, threadCreate, threadDetach function
 }
 
@@ -115,6 +117,11 @@ func bind(path string, minor int) error {
 	}
 	if minor >= 12 {
 		symbols["Py_NewInterpreterFromConfig"] = &api.newInterpreterFromConfig
+	}
+	if minor == 12 {
+		symbols["_PyArg_UnpackKeywords"] = &api.unpackKeywords
+		symbols["PyThread_release_lock"] = &api.releaseLock
+		symbols["_PyRuntime"] = &api.runtimeState
 	}
 	for name, target := range symbols {
 		address, err := purego.Dlsym(library, name)

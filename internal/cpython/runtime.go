@@ -19,6 +19,8 @@ type Runtime struct {
 	Python *Python
 	Main   *Interpreter
 	tasks  chan func(*Thread)
+
+	firstSubInterpreter sync.Once
 }
 
 // Interpreter is the main interpreter or a sub-interpreter.
@@ -141,6 +143,9 @@ func (r *Runtime) NewInterpreter(hasOwnGIL bool, program Program) (interpreter *
 	r.onMainThread(func(thread *Thread) {
 		api.restoreThread.call(thread.state)
 		defer api.saveThread.call() // The new interpreter's state if there is one, which is then never used again.
+		if r.Python.Minor == 12 {
+			r.firstSubInterpreter.Do(openKeywordLock)
+		}
 		var state uintptr
 		if r.Python.Minor >= 12 {
 			err = api.newInterpreterFromConfig(&state, &config).err("make a sub-interpreter")

@@ -51,8 +51,8 @@ def test_every_mode_sees_the_python_that_exe_gives(python_exe, process, tmp_path
     (packages,) = tmp_path.glob("my venv/lib/*/site-packages")
     (packages / "extra.pth").write_text(f"{packages}\nimport sys; sys.from_pth = True\n")
     facts = (
-        "str([sys.executable, sys.prefix, sys.base_prefix, sys.hexversion, sys.flags, sys.from_pth, sys.stdout.encoding, "
-        "sys.getfilesystemencoding(), [path for path in sys.path if 'python3' in path]])"
+        "str([sys.executable, sys.prefix, sys.base_prefix, sys.hexversion, sys.flags, sys.from_pth, "
+        "sys.stdout.encoding, sys.getfilesystemencoding(), [path for path in sys.path if 'python3' in path]])"
     )
     wanted = subprocess.check_output([exe, "-c", f"import sys; print({facts}, end='')"], text=True)
     modes = [mode for mode in MODES if (mode, version_of(python_exe)) != ("isolated", "3.11")]

@@ -179,3 +179,22 @@ def test_faulthandler_does_not_take_the_engines_signals(run_config):
     config = pipeline(python(script), python(script, mode="process", workers=1))
     done = run_config(config, batches([[]]), env={"PYTHONFAULTHANDLER": "1"})
     assert json.loads(done.stdout) == [[False, True]]
+
+
+def test_first_calls_of_native_functions_do_not_deadlock(python_exe, process):
+    """Python 3.12 sets up each function's keywords under a lock that it holds while it waits for the main GIL."""
+    script = """
+import binascii, cmath, math, os, zlib, _pickle, _struct, _hashlib
+
+open(f"{this}.ready", "w").close()
+while sum(name.endswith(".ready") for name in os.listdir()) < 4:
+    pass
+for module in (binascii, cmath, math, zlib, _pickle, _struct, _hashlib):
+    for function in vars(module).values():
+        try:
+            function(unknown=1)
+        except TypeError:
+            pass
+"""
+    step = python(script, mode="isolated_legacy", workers=4, exe=python_exe)
+    assert process(range(4), step) == [0, 1, 2, 3]
