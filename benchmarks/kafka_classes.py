@@ -68,7 +68,7 @@ def their_codecs(topic: str, registry: str, encoding: bool) -> list[Callable[[An
 
     def codec(part: str) -> Callable[[Any], Any]:
         schema, context = client.get_latest_version(f"{topic}-{part}").schema, SerializationContext(topic, part)
-        code: Any = AvroSerializer(client, schema) if encoding else AvroDeserializer(client)
+        code: Any = AvroSerializer(client, schema.schema_str) if encoding else AvroDeserializer(client)
         return lambda data: code(data, context)
 
     return [codec("key"), codec("value")]

@@ -25,7 +25,7 @@ def serving(*arguments: str) -> Iterator[str]:
 
 
 def consume(bench: Bench) -> Result:
-    count = bench.size(20_000)
+    count = bench.size(10_000)
     orders = data.jsonl(bench.folder, data.order, count)
     with (
         serving("dev-broker", "--port=0", "--registry-port=0", f"--topic={TOPIC}:4") as broker,

@@ -7,12 +7,9 @@ from functools import partial
 from typing import Any
 
 from benchmarks.harness import Bench, BenchmarkError, Result, Row, Run
+from tests.kafka.avro_clients import record
 
 SUBJECT = "orders"
-
-
-def record(name: str, **fields: Any) -> dict[str, Any]:
-    return {"type": "record", "name": name, "fields": [{"name": key, "type": kind} for key, kind in fields.items()]}
 
 
 ORDER = record(
@@ -34,14 +31,14 @@ def order(number: int) -> dict[str, Any]:
     return {"id": number, "status": rng.choice(["paid", "shipped", "cancelled"]), "customer": customer, "items": items}
 
 
-def drain(encoder_type: str, bench: Bench) -> Result:
+def drain(encoder_type: str, size: int, bench: Bench) -> Result:
     import requests
 
     from rp_connect import rabbit
     from tests.kafka_servers import DevBroker
     from tests.rabbit_server import RabbitMQ
 
-    count = bench.size(30_000)
+    count = bench.size(size)
     with DevBroker() as kafka, RabbitMQ() as broker:
         url = kafka.registry_url
         requests.post(f"{url}/subjects/{SUBJECT}/versions", json={"schema": json.dumps(ORDER)}).raise_for_status()
@@ -66,9 +63,9 @@ ROWS = [
         f"rabbit-{encoder_type}",
         f"RabbitMQ: consume, decode {form}, acknowledge",
         "a pika and fastavro loop with a prefetch of one",
-        partial(drain, encoder_type),
+        partial(drain, encoder_type, size),
         must=2,
         aim=5,
     )
-    for encoder_type, form in (("binary", "single objects"), ("json", "Avro JSON"))
+    for encoder_type, form, size in (("binary", "single objects", 25_000), ("json", "Avro JSON", 10_000))
 ]
