@@ -13,6 +13,7 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/batching"
 	"github.com/rp-connect-python/rp-connect-python/internal/component"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
+	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
 func init() {
@@ -64,6 +65,9 @@ func newOutput(conf *service.ParsedConfig, resources *service.Resources) (
 	runner, err := component.NewRunner(config)
 	if err != nil {
 		return nil, policy, 0, err
+	}
+	if config.Mode != worker.Process {
+		worker.MakeRoom()
 	}
 	maxInFlight = config.Workers
 	if settings.MaxInFlight != nil {

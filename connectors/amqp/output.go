@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/batching"
 )
 
 const (
@@ -95,12 +97,13 @@ func init() {
 }
 
 type output struct {
-	dialer    *dialer
-	template  *template
-	exchange  exchangeConfig
-	mandatory bool
-	timeout   time.Duration
-	publisher atomic.Pointer[publisher]
+	dialer     *dialer
+	template   *template
+	exchange   exchangeConfig
+	mandatory  bool
+	timeout    time.Duration
+	publisher  atomic.Pointer[publisher]
+	rejections batching.Rejections
 }
 
 func newOutput(conf *service.ParsedConfig) (*output, error) {
@@ -180,7 +183,7 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 		batchErr.Failed(i, m.err)
 	}
 	if batchErr != nil {
-		return batchErr
+		return out.rejections.Safe(batchErr)
 	}
 	return nil
 }

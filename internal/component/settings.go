@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -110,7 +109,7 @@ func (s *Settings) workerCount() int {
 	case s.Workers != nil:
 		return *s.Workers
 	case s.Kind == Processor && s.Mode != worker.Global:
-		return min(runtime.GOMAXPROCS(0), maxWorkers) // Unlike NumCPU, this heeds a container's limit.
+		return min(worker.Cores, maxWorkers)
 	default:
 		return 1
 	}

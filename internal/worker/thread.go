@@ -33,7 +33,7 @@ func (t *thread) serve(python *cpython.Thread) {
 	var arrivals spinner
 	for {
 		idle := clock()
-		arrivals.until(func() bool { return len(t.calls) > 0 }, func() {})
+		arrivals.until(func() bool { return len(t.calls) > 0 }, offerCore)
 		select {
 		case call := <-t.calls:
 			arrivals.observe(call.sent - idle)
