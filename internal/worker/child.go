@@ -32,6 +32,9 @@ type child struct {
 	turn     chan struct{}
 	exited   chan struct{}
 	answered chan struct{} // Closed once its last host call has been handled.
+
+	arrivals, replies spinner
+	idleSince         time.Duration
 }
 
 // deathError says that a child process ended.
@@ -134,8 +137,16 @@ func (c *child) call(ctx context.Context, request []byte) ([]byte, error) {
 	// A reply that is not waited for would be taken for the next one's.
 	defer context.AfterFunc(ctx, c.kill)()
 	requests := c.sockets[requestsSocket]
-	if err := requests.send(0, request); err == nil {
-		if _, reply, err := requests.receive(); err == nil {
+	// In place of ids, a request says how long to spin for the next one, and a reply how long it took.
+	var spin time.Duration
+	if c.arrivals.observe(clock() - c.idleSince); c.arrivals.paysOff() && c.replies.paysOff() {
+		spin = spinLimit
+	}
+	if err := requests.send(uint32(spin.Microseconds()), request); err == nil {
+		c.replies.until(requests.hasArrived, runtime.Gosched)
+		if microseconds, reply, err := requests.receive(); err == nil {
+			c.replies.observe(time.Duration(microseconds) * time.Microsecond)
+			c.idleSince = clock()
 			return reply, nil
 		}
 	}
@@ -154,6 +165,8 @@ func (c *child) death() error {
 }
 
 func (c *child) kill() { _ = c.command.Process.Kill() }
+
+func (c *child) replyWaits() *spinner { return &c.replies }
 
 func (c *child) dedicate() error { return nil }
 

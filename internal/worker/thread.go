@@ -69,5 +69,7 @@ func (t *thread) call(ctx context.Context, request []byte) ([]byte, error) {
 	return call.reply, call.err
 }
 
+func (t *thread) replyWaits() *spinner { return &t.replies }
+
 // stop ends the thread once it is idle.
 func (t *thread) stop() { close(t.stopped) }

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
+from time import perf_counter_ns
 from typing import Any
 
 from rp_connect._runtime import errors, host, interpreter, isolation, lazy_logging, loading, stdio
@@ -58,6 +60,8 @@ def lint(fields: dict[str, Any]) -> str | None:
 def start(settings: dict[str, Any], host_function: Callable[[bytes], bytes] | None) -> Callable[[bytes], bytes]:
     """Connect this interpreter to its host. In a child process, also serve until the host has no more use for it."""
     interpreter.OPERATIONS["lint"] = lint
+    # Freeing one large block tells glibc to keep blocks up to that size. Else each frame would fault its pages in anew.
+    bytes(16 << 20)
     stdio.install()
     lazy_logging.install()
     if host_function is None:
@@ -69,6 +73,8 @@ def start(settings: dict[str, Any], host_function: Callable[[bytes], bytes] | No
 
 
 def _serve_as_child() -> None:
+    import select
+
     from rp_connect._runtime import child
 
     child.follow_host(_REQUESTS, _HOST_CALLS, _ASYNC_FRAMES)
@@ -80,9 +86,17 @@ def _serve_as_child() -> None:
             return calls.receive()[1] if wait else b""
 
     host.connect(call_host)
+    arrivals = select.poll()
+    arrivals.register(_REQUESTS, select.POLLIN)
     try:
         while True:
-            frame_id, frame = requests.receive()
-            requests.send(frame_id, handle(frame))
+            # In place of ids, a request has the microseconds to spin for the next, and a reply those that it took.
+            spin, frame = requests.receive()
+            started = perf_counter_ns()
+            reply = handle(frame)
+            ended = perf_counter_ns()
+            requests.send(min((ended - started) // 1000, 1_000_000), reply)
+            while spin and not arrivals.poll(0) and perf_counter_ns() - ended < spin * 1000:
+                os.sched_yield()
     except (EOFError, ConnectionError):
         interpreter.finish()
