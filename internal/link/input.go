@@ -157,7 +157,7 @@ func outcome(batch service.MessageBatch, first int, failures map[int]string) err
 			if rejection == nil {
 				rejection = service.NewBatchError(batch, err)
 			}
-			rejection.Failed(i, err)
+			rejection = rejection.Failed(i, err)
 		}
 	}
 	if rejection == nil {

@@ -2,8 +2,10 @@
 
 import asyncio
 import csv
+import io
 import json
 import os
+import random
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -184,3 +186,20 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
 def test_a_character_that_the_encoding_lacks_is_named(path):
     with pytest.raises(SinkError, match="cp1252 has no '日'"):
         collect([{"a": "日"}], sinks=[CSVSink(path, encoding="cp1252")])
+
+
+def test_csv_is_written_as_the_csv_module_writes_it(path):
+    pools = [
+        ["a", "é", ""],
+        [1, -2, True],
+        [0.5, 1e300],
+        ["x,y", 'a"b', "a\r", "\n", " ", "a;b", "a\tb"],
+        [None, 1, "a"],
+    ]
+    for seed in range(60):
+        rng, expected = random.Random(seed), io.StringIO()
+        columns, delimiter = dict(zip("abc", rng.choices(pools, k=3), strict=True)), rng.choice(",;\t.")
+        records = [{name: rng.choice(pool) for name, pool in columns.items()} for _ in range(rng.randint(1, 20))]
+        csv.writer(expected, delimiter=delimiter).writerows([columns, *(record.values() for record in records)])
+        collect(records, sinks=[CSVSink(path, delimiter)])
+        assert path.read_bytes().decode() == expected.getvalue(), seed

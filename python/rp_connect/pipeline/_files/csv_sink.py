@@ -6,9 +6,9 @@ import logging
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import chain, count
+from itertools import count
 from operator import itemgetter
 from types import ModuleType
 from typing import Any
@@ -93,15 +93,26 @@ class CSVSink(FileSink):
             rows = list(map(itemgetter(*self._columns), records))
         except KeyError:
             return None
-        columns: list[Iterable[Any]] = []
-        for column in zip(*rows, strict=True):
-            kinds = set(map(type, column))
-            if kinds == {str}:
-                plain = not self.escape_formulas or not _FORMULA_IN_COLUMN.search("\0".join(chain([""], column)))
+        lines = map(self.delimiter.join, zip(*map(self._column_text, zip(*rows, strict=True)), strict=True))
+        return "\r\n".join(lines) + "\r\n"
+
+    def _column_text(self, column: Sequence[Any]) -> Sequence[str]:
+        """Return cells as the csv module writes them. It looks at each character in turn, which is far slower."""
+        kinds = set(map(type, column))
+        whole = "\0".join(["", *column]) if kinds == {str} else None
+        if whole is None or (self.escape_formulas and _FORMULA_IN_COLUMN.search(whole)):
+            if kinds <= {int, bool} or (kinds == {float} and math.isfinite(sum(column))):
+                column = list(map(str, column))
             else:
-                plain = kinds <= {int, bool, type(None)} or (kinds == {float} and math.isfinite(sum(column)))
-            columns.append(column if plain else map(self._cell, column))
-        return self._text(zip(*columns, strict=True))
+                column = ["" if cell is None else str(cell) for cell in map(self._cell, column)]
+            whole = "".join(column)
+        mark = self.delimiter
+        if not any(special in whole for special in (mark, '"', "\n", "\r")):
+            return column
+        return [
+            '"' + cell.replace('"', '""') + '"' if mark in cell or '"' in cell or "\n" in cell or "\r" in cell else cell
+            for cell in column
+        ]
 
     def _row(self, record: Any, number: int) -> list[Any]:
         record = self._as_mapping(record, number)
