@@ -47,7 +47,7 @@ func (s *server) open(id uint32, request string) {
 	}
 	started, err := s.start(&opts)
 	if err != nil {
-		s.fail(id, failedConfig, fmt.Errorf("bad config: %w", err))
+		s.fail(id, failedConfig, errors.New("bad config: "+holderPath.ReplaceAllString(err.Error(), "")))
 		return
 	}
 	if opts.ConnectTimeout > 0 {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 	"time"
 
@@ -39,6 +40,9 @@ const (
 	holderName  = "link"
 	holderLabel = "link_component"
 )
+
+// holderPath is where the engine places a component in its errors, which means nothing to a user.
+var holderPath = regexp.MustCompile(`failed to init \w+ <no label> path root\.cache_resources\.` + holderName + `\S*: `)
 
 type (
 	holder    struct{ service.Cache }

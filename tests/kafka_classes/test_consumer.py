@@ -48,6 +48,13 @@ def test_every_partition_of_every_topic_is_read_in_order(broker, group):
     assert peers.drain(consumer) == []
 
 
+def test_a_topic_that_starts_with_a_caret_is_a_pattern(dev_broker, group):
+    for name in ("-a", "-b", ".c", "xc", ".cc"):
+        peers.write(dev_broker, dev_broker.create_topic(name=group + name), [(None, name.encode())])
+    consumer = EasyConsumer(f"PLAINTEXT://{dev_broker.address}", group, [f"^{group}-", f"{group}.c"], offset="earliest")
+    assert sorted(value for _, value in peers.drain(consumer)) == [b"-a", b"-b", b".c"]
+
+
 def test_a_record_answers_as_confluent_kafkas_does(broker):
     topic = broker.create_topic()
     peers.write(broker, topic, [(b"k", b"v")], headers=[("a", b"\xff"), ("b", b"text"), ("c", None)], timestamp=1234)
@@ -151,6 +158,7 @@ def test_a_killed_consumer_gets_the_record_in_hand_again(broker, topic, group):
     ("build", "message"),
     [
         (lambda: EasyConsumer("b:1", "g"), "no topic"),
+        (lambda: EasyConsumer("b:1", "", "t"), "consumer_group is empty"),
         (lambda: EasyConsumer("b:1", "g", "t", offset="oldest"), "offset: expected one of earliest"),
         (lambda: EasyConsumer("b:1", "g", "t", kafka_conf={"sasl.kerberos.keytab": "k"}), "sasl.kerberos.keytab"),
         (lambda: EasyAvroConsumer("b:1", "g", "t"), "schema_registry_url"),

@@ -1,9 +1,11 @@
+import multiprocessing
 import os
 import random
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from rp_connect.kafka import EasyProducer, ProduceError
@@ -68,6 +70,26 @@ def test_threads_share_a_producer(dev_broker):
     assert sorted(int(value) for _, value in peers.read_pairs(dev_broker, topic)) == list(range(300))
     with pytest.raises(RuntimeError, match="closed"):
         producer.produce([])
+
+
+def test_a_producer_outlives_a_fork_and_its_engine(dev_broker, wait_until):
+    topic, before = dev_broker.create_topic(), set(psutil.Process().children())
+    with EasyProducer([dev_broker.address], topic) as producer:
+        (engine,) = set(psutil.Process().children()) - before
+        forked = multiprocessing.get_context("fork").Process(target=producer.produce, args=[numbered([0])])
+        forked.start()
+        forked.join()
+        producer.produce(numbered([1]), flush_timeout=-1)
+        engine.kill()
+        wait_until(lambda: producer._link.ended)
+        producer.produce(numbered([2]))
+    assert peers.read_pairs(dev_broker, topic) == numbered(range(3))
+
+
+@pytest.mark.parametrize("topic", ["", "two words", '${! env("HOME") }'])
+def test_a_topic_is_a_plain_name(topic):
+    with pytest.raises(ValueError, match="a topic's name is"):
+        EasyProducer(["127.0.0.1:1"], topic)
 
 
 def test_a_refused_record_is_named(broker):

@@ -36,9 +36,13 @@ def test_one_dict_of_librdkafkas_settings_serves_both_sides(broker):
     ("conf", "message"),
     [
         ({"transactional.id": "t"}, "'transactional.id' is not supported"),
+        ({"bootstrap.servers": "SSL://127.0.0.1:1"}, "given as SSL://, but .* is plaintext"),
         ({"acks": 2}, "acks: expected one of"),
         ({"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN"}, "sasl.username and sasl.password"),
-        ({"security.protocol": "SSL", "ssl.ca.location": "absent.pem"}, "absent.pem"),
+        (
+            {"security.protocol": "SSL", "ssl.ca.location": "absent.pem"},
+            "^bad config: (?!.*cache_resources).*absent.pem",
+        ),
     ],
 )
 def test_a_bad_setting_is_refused(conf, message):

@@ -55,6 +55,10 @@ class Child:
         self._replies.start()
         _children.add(self)
 
+    @property
+    def ended(self) -> bool:
+        return self.closed or self._replies.ended is not None
+
     def call(self, *request: Any, convert: Convert | None = None) -> Future[Any]:
         """Send a request, and return the future of its result, passed through `convert`. It cannot be cancelled."""
         frame = frames.dumps(request)

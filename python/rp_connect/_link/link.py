@@ -35,6 +35,11 @@ class Link:
         """The child's process id."""
         return self._child.pid
 
+    @property
+    def ended(self) -> bool:
+        """Whether the child is out of reach: closed, dead, or left behind by a fork."""
+        return self._child.ended
+
     def input(
         self,
         config: Config,

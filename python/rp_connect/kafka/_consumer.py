@@ -81,6 +81,8 @@ class EasyConsumer:
             decode_keys=True,
             kafka_conf=conf,
         )
+        if not self._config["redpanda"]["consumer_group"]:
+            raise ValueError("consumer_group is empty: without a group, nothing that is read could be committed")
         self._stopping = False
         self._finished = False
 

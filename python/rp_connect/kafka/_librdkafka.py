@@ -1,6 +1,6 @@
 """librdkafka's settings, as fields of the `redpanda` components."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
@@ -23,8 +23,9 @@ def _size(value: Any) -> str:
     return f"{int(value)}B"
 
 
-def _brokers(value: Any) -> list[str]:
-    return [address.strip().rpartition("://")[2] for address in str(value).split(",")]
+def as_list(names: str | Sequence[str]) -> list[str]:
+    """Take a list, or text with commas."""
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
 
 
 _flag = _choice({"true": True, "1": True, "false": False, "0": False})
@@ -41,7 +42,7 @@ _offset = _choice(
 
 # Each setting: the side that it applies to (None for both), its field, and how its value converts.
 _FIELDS: dict[str, tuple[str | None, str, Callable[[Any], Any]]] = {
-    "bootstrap.servers": (None, "seed_brokers", _brokers),
+    "bootstrap.servers": (None, "seed_brokers", as_list),
     "client.id": (None, "client_id", str),
     "group.id": ("input", "consumer_group", str),
     "auto.offset.reset": ("input", "start_offset", _offset),
@@ -134,7 +135,9 @@ def parse(conf: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def translate(conf: Mapping[str, Any], side: Literal["input", "output"]) -> dict[str, Any]:
+def translate(
+    conf: Mapping[str, Any], side: Literal["input", "output"], brokers: str | Sequence[str]
+) -> dict[str, Any]:
     """Return one side's fields. As in librdkafka, the other side's settings are ignored, so one dict serves both."""
     settings = parse(conf)
     fields = {
@@ -145,6 +148,7 @@ def translate(conf: Mapping[str, Any], side: Literal["input", "output"]) -> dict
     if fields.get("acks", "all") != "all":
         fields.setdefault("idempotent_write", False)
     protocol = settings.get("security.protocol", "plaintext")
+    fields["seed_brokers"] = [_address(each, protocol) for each in fields.get("seed_brokers") or as_list(brokers)]
     if protocol.endswith("ssl"):
         fields["tls"] = {"enabled": True} | _tls(settings)
     if protocol.startswith("sasl"):
@@ -164,6 +168,14 @@ def registry_fields(url: str, conf: Mapping[str, Any]) -> dict[str, Any]:
     if username:
         fields["basic_auth"] = {"enabled": True, "username": username, "password": password}
     return fields | {"tls": _tls(settings)}
+
+
+def _address(broker: str, protocol: str) -> str:
+    """Drop a prefix like `PLAINTEXT://`. Dropping one that asks for more security would connect without it."""
+    scheme, _, address = broker.rpartition("://")
+    if scheme.lower() not in ("", protocol):
+        raise ValueError(f"broker {address} is given as {scheme}://, but kafka_conf's security.protocol is {protocol}")
+    return address
 
 
 def _convert(name: str, convert: Callable[[Any], Any], value: Any) -> Any:

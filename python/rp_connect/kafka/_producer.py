@@ -59,7 +59,7 @@ class EasyProducer:
         """
         if batch is not None and batch < 0:
             raise ValueError(f"batch must be a number of records, got {batch}")
-        timeout = flush_timeout
+        timeout = None if flush_timeout is None or flush_timeout < 0 else flush_timeout  # -1, as in librdkafka
         if self._message_timeout and (timeout is None or self._message_timeout < timeout):
             timeout = self._message_timeout
         takes_keys = self._takes_keys  # Read first: an output that is opened later takes them if this says so.
@@ -136,6 +136,9 @@ class EasyProducer:
         with self._lock:
             if self._closed:
                 raise RuntimeError("the producer is closed")
+            if self._link.ended:
+                self._link.close(0)
+                self._link, self._output = Link(low_latency=True), None
             if self._output is None:
                 self._output = self._link.output(self._config, connect_timeout=None)
             return self._output

@@ -111,7 +111,7 @@ class BasicPublisher:
 
     def _connect(self) -> tuple[Link, Output]:
         with self._lock:
-            if self._open is None:
+            if self._open is None or self._open[0].ended:
                 link = Link(low_latency=True)
                 try:
                     self._open = link, link.output({"amqp_0_9": self._fields}, connect_timeout=None)

@@ -21,6 +21,9 @@ class RabbitServerDetails:
 
 def connection_fields(server: RabbitServerDetails, verify_cert: bool = True) -> dict[str, Any]:
     """Return `urls` and `tls` for an `amqp_0_9` component."""
+    for name in ("host", "username", "password"):
+        if not isinstance(given := getattr(server, name), str):
+            raise TypeError(f"RabbitServerDetails: expected {name} to be text, got a {type(given).__name__}")
     user, password, vhost = (quote(part, safe="") for part in (server.username, server.password, server.vhost or "/"))
     host = f"[{server.host}]" if ":" in server.host else server.host
     address = f"{user}:{password}@{host}:{server.port}/{vhost}"
