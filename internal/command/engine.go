@@ -23,6 +23,7 @@ func Run(version string, commands ...*cli.Command) int {
 	ballast := make([]byte, ballastSize)
 	defer runtime.KeepAlive(ballast)
 
+	unifyEndOfInput()
 	ctx := lifecycle.NewDrainingContext()
 	options := []service.CLIOptFunc{
 		service.CLIOptSetBinaryName("rp-connect-python"),

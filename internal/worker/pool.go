@@ -122,6 +122,8 @@ func (p *Pool) split(batch service.MessageBatch) []int {
 	count, maxBytes := len(p.slots), frameBytes
 	if p.isAsync {
 		maxBytes *= 64 // A frame's last messages leave most of `concurrency` unused, so frames should be few.
+	} else if p.config.Spec["kind"] == "output" { // It has one batch at a time, so nothing hides a frame's wake-ups.
+		count = max(count, (len(batch)-1)/(4*frameMessages)+1)
 	} else {
 		count = max(count, (len(batch)+frameMessages-1)/frameMessages)
 	}

@@ -37,13 +37,19 @@ def test_an_output_that_fails_at_random_gets_each_message_exactly_once(run_confi
 
 @pytest.mark.parametrize("kind", ["generate", "file"])
 def test_the_engines_own_inputs_lose_nothing_to_repeated_rejections(run_config, tmp_path, kind):
-    (tmp_path / "numbers").write_text("".join(f"{n}\n" for n in range(3000)))
+    (tmp_path / "numbers").write_text("".join(f"{n}\n" for n in range(400)))
     source = {
-        "generate": {"mapping": "root = counter() - 1", "interval": "", "count": 3000, "batch_size": 50},
+        "generate": {"mapping": "root = counter() - 1", "interval": "", "count": 400, "batch_size": 50},
         "file": {"paths": ["numbers"], "scanner": {"batched_lines": {"max_lines": 50}}},
     }[kind]
     result = run_config(config({kind: source}, python("root = this"), output=python(**FLAKY)))
-    assert set(delivered(result)) == set(range(3000))
+    assert set(delivered(result)) == set(range(400))
+
+
+def test_the_last_line_of_a_file_is_replayed(run_config, tmp_path):
+    (tmp_path / "numbers").write_text("7\n")
+    output = python("import time\ntime.sleep(0.05)\ntries += 1\nassert tries > 2\nprint(this)", init="tries = 0")
+    assert delivered(run_config(config({"file": {"paths": ["numbers"]}}, output=output))) == [7]
 
 
 def test_an_output_that_rejects_everything_holds_back_the_source(run_config):

@@ -88,7 +88,7 @@ class Reader(Worker):
             if self._ledger.outcomes:  # They can be told only on the source's thread, or its loop.
                 self._thread.interrupt()
                 self._thread.call(self._settle_here)
-        failure = self.run_close_code(self._source and self._source.close, self._call_for_close)
+        failure = self.run_close_code(self._source.close if self._source else None, self._call_for_close)
         self._is_cut_off = True
         self._source = self._ledger = None
         self._outbox.close()
@@ -170,6 +170,7 @@ class Reader(Worker):
         encoded_type = dict if self.spec.serializer == "bloblang" and not ledger else None
         encode = values.fast_encode
         bytes_left = MAX_BYTES
+        description: Any
         for item in items:
             if type(item) is encoded_type:  # The commonest case, without the calls.
                 try:
@@ -215,7 +216,9 @@ class Reader(Worker):
         if not (pump.cancelled() and cancellation) and (error := pump.result()):
             raise error
 
-    async def _pump(self, items: AsyncIterator[Any], outcomes_heard: Callable[[], Awaitable[Any]]) -> BaseException | None:
+    async def _pump(
+        self, items: AsyncIterator[Any], outcomes_heard: Callable[[], Awaitable[Any]]
+    ) -> BaseException | None:
         """Read the source. An exit that it raises is returned, since asyncio would log it once more."""
         import asyncio
 

@@ -92,7 +92,8 @@ class Source:
                     async for each in result:
                         yield each
                 finally:
-                    await result.aclose()
+                    if isinstance(result, AsyncGeneratorType):
+                        await result.aclose()
                 return
             self._delay = _FIRST_DELAY
             yield item
