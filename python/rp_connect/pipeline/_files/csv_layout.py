@@ -28,7 +28,7 @@ class Layout(NamedTuple):
     skip: int
     """The lines above the header."""
     padded: bool = False
-    """A space follows every separator, and is no part of the next field."""
+    """A space follows the header's separators and most others, and is no part of the next field."""
 
 
 class _Row(NamedTuple):
@@ -75,9 +75,9 @@ def find_layout(lines: Sequence[str], name: object, delimiter: str | None, heade
                 cause = f"both {best.delimiter!r} and {other.delimiter!r} could separate the fields; give delimiter="
                 raise located(name, best.header.skip + 1, cause)
             best = wide
-    table = [row for row in tables[best.delimiter] if row.skip >= best.header.skip]
-    padded = all(cell[:1] == " " for row in table for cell in row.cells[1 : row.filled] if cell)
-    return Layout(best.delimiter, best.header.skip, padded and _is_prose(best.header))
+    body = [row for row in tables[best.delimiter] if row.skip > best.header.skip]
+    spaced = [cell[0] == " " for row in body for cell in row.cells[1:] if cell]
+    return Layout(best.delimiter, best.header.skip, _is_prose(best.header) and 2 * sum(spaced) > len(spaced))
 
 
 def _rows(lines: Sequence[str], start: int, delimiter: str) -> list[_Row]:
