@@ -18,9 +18,8 @@ import (
 type recordTemplate struct {
 	topic, key, partition, timestamp *service.InterpolatedString // nil where not set
 
-	// keyType gives the type of the key's value, if the key is a single expression.
-	keyType *service.InterpolatedString
-	headers *service.MetadataFilter
+	topicType, keyType *service.InterpolatedString // see typeOf
+	headers            *service.MetadataFilter
 
 	maxBytes int32
 }
@@ -38,11 +37,12 @@ func newRecordTemplate(conf *service.ParsedConfig) (*recordTemplate, error) {
 			*field = text
 		}
 	}
+	topic, topicErr := conf.FieldString(fieldTopic)
 	key, keyErr := conf.FieldString(fieldKey)
 	partitioner, partitionerErr := conf.FieldString(fieldPartitioner)
 	headers, headersErr := conf.FieldMetadataFilter(fieldMetadata)
 	maxBytes, maxBytesErr := fieldSize(conf, fieldMaxMessageBytes, 512)
-	if err := errors.Join(keyErr, partitionerErr, headersErr, maxBytesErr); err != nil {
+	if err := errors.Join(topicErr, keyErr, partitionerErr, headersErr, maxBytesErr); err != nil {
 		return nil, err
 	}
 	if t.topic == nil {
@@ -52,12 +52,28 @@ func newRecordTemplate(conf *service.ParsedConfig) (*recordTemplate, error) {
 		return nil, errors.New(partitionNeedsManual)
 	}
 	t.headers, t.maxBytes = headers, maxBytes
-
-	// This parses only if all that is between the outer braces is one expression.
-	if inner, ok := strings.CutPrefix(key, "${!"); ok && strings.HasSuffix(inner, "}") && !strings.Contains(inner, "${!") {
-		t.keyType, _ = service.NewInterpolatedString("${! (" + strings.TrimSuffix(inner, "}") + ").type() }")
-	}
+	t.topicType, t.keyType = typeOf(topic), typeOf(key)
 	return &t, nil
+}
+
+// typeOf returns what gives the type of a field's value, or nil unless the field is a single expression.
+func typeOf(field string) *service.InterpolatedString {
+	inner, ok := strings.CutPrefix(field, "${!")
+	if !ok || !strings.HasSuffix(inner, "}") || strings.Contains(inner, "${!") {
+		return nil
+	}
+	// This parses only if all that is between the outer braces is one expression.
+	kind, _ := service.NewInterpolatedString("${! (" + strings.TrimSuffix(inner, "}") + ").type() }")
+	return kind
+}
+
+// isNull tells a null from the text "null", which interpolation makes of both.
+func isNull(text string, fieldType *service.MessageBatchInterpolationExecutor, i int) bool {
+	if text != "null" || fieldType == nil {
+		return false
+	}
+	kind, _ := fieldType.TryString(i)
+	return kind != "string" && kind != "bytes"
 }
 
 // forBatch returns a function that fills in the record for one of a batch's messages.
@@ -68,7 +84,8 @@ func (t *recordTemplate) forBatch(batch service.MessageBatch) func(int, *kgo.Rec
 		}
 		return batch.InterpolationExecutor(text)
 	}
-	topic, key, keyType := executor(t.topic), executor(t.key), executor(t.keyType)
+	topic, topicType := executor(t.topic), executor(t.topicType)
+	key, keyType := executor(t.key), executor(t.keyType)
 	partition, timestamp := executor(t.partition), executor(t.timestamp)
 	now := time.Now()
 
@@ -78,6 +95,9 @@ func (t *recordTemplate) forBatch(batch service.MessageBatch) func(int, *kgo.Rec
 		}
 		if r.Topic, err = topic.TryString(i); err != nil {
 			return fmt.Errorf("%s: %w", fieldTopic, err)
+		}
+		if isNull(r.Topic, topicType, i) {
+			return fmt.Errorf("%s: expected a name, got null", fieldTopic)
 		}
 		if key != nil {
 			if r.Key, err = recordKey(key, keyType, i); err != nil {
@@ -134,10 +154,8 @@ func recordKey(key, keyType *service.MessageBatchInterpolationExecutor, i int) (
 	if len(text) == 0 {
 		return []byte{}, nil
 	}
-	if keyType != nil && string(text) == "null" {
-		if kind, err := keyType.TryString(i); err != nil || kind != "string" && kind != "bytes" {
-			return nil, err
-		}
+	if isNull(string(text), keyType, i) {
+		return nil, nil
 	}
 	return text, nil
 }

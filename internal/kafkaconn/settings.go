@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -64,6 +65,9 @@ func FromConfig(conf *service.ParsedConfig) (Settings, error) {
 	}
 	if s.Brokers = SplitCommas(brokers); len(s.Brokers) == 0 {
 		return s, fmt.Errorf("%s is empty: it needs at least one address, such as localhost:9092", fieldSeedBrokers)
+	}
+	if strings.Contains(strings.Join(s.Brokers, ","), "://") { // It is not quoted, as a URL may hold a password.
+		return s, fmt.Errorf("%s takes addresses such as localhost:9092, with no scheme: %s and %s set the protocol", fieldSeedBrokers, fieldTLS, fieldSASL)
 	}
 	if s.ClientID, err = conf.FieldString(fieldClientID); err != nil {
 		return s, err
@@ -132,6 +136,8 @@ func (s Settings) explain(err error) error {
 		return fmt.Errorf("authentication failed at Kafka broker %s: check the sasl username and password: %w", brokers, err)
 	case hungUp || errors.Is(err, io.EOF):
 		return fmt.Errorf("the Kafka broker at %s closed the connection: check tls, and the sasl mechanism, username and password: %w", brokers, err)
+	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("cannot connect to Kafka at %s, as no answer came: check the address and tls: %w", brokers, err)
 	default:
 		return fmt.Errorf("cannot connect to Kafka at %s: %w", brokers, err)
 	}

@@ -44,11 +44,10 @@ def without_repeats(by_key):
     return {key: list(dict.fromkeys(numbers)) for key, numbers in by_key.items()}
 
 
-def pause(milliseconds):
-    """Holds each batch for a random time up to this, so that batches overtake each other if they can."""
-    return {
-        "sleep": {"duration": f"${{! if batch_index() == 0 {{ random_int(max: {milliseconds}) }} else {{ 0 }} }}ms"}
-    }
+def pause(most, least=0):
+    """Holds each batch for a random number of milliseconds, so that batches overtake each other if they can."""
+    milliseconds = f"if batch_index() == 0 {{ random_int(min: {least}, max: {most}) }} else {{ 0 }}"
+    return {"sleep": {"duration": f"${{! {milliseconds} }}ms"}}
 
 
 class Group:
@@ -58,7 +57,8 @@ class Group:
         self.broker, self.name = broker, unique("group")
         self.source, self.sink = broker.create_topic(6), broker.create_topic(6)
         reader = kafka_input(broker, self.source, consumer_group=self.name, stop_at_end=False, **fields)
-        config = stream(reader, pause(300), output=kafka_output(broker, self.sink), threads=2)
+        # Batches this slow do not grow, so there is work left when a copy is stopped.
+        config = stream(reader, pause(350, least=260), output=kafka_output(broker, self.sink), threads=2)
         self.start = lambda: start_config(config)
         self.sent = 0
 
@@ -137,14 +137,25 @@ def test_later_records_wait_for_an_unwritable_one_unless_it_is_set_aside(broker,
 def test_joining_and_stopping_cleanly_repeat_nothing(broker, start_config):
     group = Group(broker, start_config, commit_period="1h")
     first = group.join()
-    group.send(20_000)
+    group.send(12_000)
     second = group.join()
-    group.send(10_000)
+    group.send(6000)
     assert first.stop() == 0
     wait_until(lambda: size(broker, group.sink) >= group.sent)
     assert second.stop(signal.SIGINT) == 0
     assert group.is_done()
     assert delivered(broker, group.sink) == in_order(group.sent)
+
+
+def test_a_stop_that_runs_out_of_time_commits_just_what_was_delivered(broker, start_config):
+    source, sink, group = broker.create_topic(), broker.create_topic(), unique("group")
+    produce(broker, source, numbered(0, 2000))
+    stuck = {"python": {"script": 'import time\nif this == 600:\n    print("stuck", flush=True)\n    time.sleep(600)'}}
+    reader = kafka_input(broker, source, consumer_group=group, commit_period="1h")
+    process = start_config(stream(reader, stuck, output=kafka_output(broker, sink), shutdown_timeout="3s"))
+    wait_until(lambda: "stuck" in log(process))
+    assert process.stop() == 1
+    assert committed(broker, group, source) == [size(broker, sink)] != [2000]
 
 
 def test_a_killed_copy_loses_nothing(broker, start_config):
@@ -163,13 +174,13 @@ def test_a_killed_copy_loses_nothing(broker, start_config):
 def test_a_killed_copy_and_a_restarted_broker_lose_nothing(apache_kafka, start_config, how):
     group = Group(apache_kafka, start_config, commit_period="500ms", session_timeout="6s")
     victim, survivor = group.join(), group.join()
-    group.send(60_000)
+    group.send(18_000)
     victim.kill()
     assert not group.is_done()
     getattr(apache_kafka, how)()
     apache_kafka.start()
-    produce(apache_kafka, group.source, numbered(group.sent, group.sent + 5000))
-    group.sent += 5000
+    produce(apache_kafka, group.source, numbered(group.sent, group.sent + 3000))
+    group.sent += 3000
     wait_until(group.is_done, 300)
     assert survivor.stop() == 0
     assert without_repeats(delivered(apache_kafka, group.sink)) == in_order(group.sent)

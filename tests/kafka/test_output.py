@@ -98,6 +98,7 @@ def test_a_missing_topic_is_created(broker, run_config):
     [
         ({"max_message_bytes": "1KB"}, 'root = "x".repeat(2000)', "MESSAGE_TOO_LARGE"),
         ({"timestamp_ms": "${! @at.or(5) }"}, 'meta at = "noon"', "timestamp_ms: expected a whole number"),
+        ({"topic": "${! @sink }"}, "meta sink = deleted()", "topic: expected a name, got null"),
         ({}, 'root.x = "NaN".number()', "JSON cannot"),
         ({"topic": "${! @to.or(@sink) }", "allow_auto_topic_creation": False}, 'meta to = "absent"', "topic absent"),
     ],
