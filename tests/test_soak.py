@@ -72,9 +72,7 @@ def disturb(process, reload, done):
     while not done.wait(2):
         children = process.children()
         samples.append((process.memory_info().rss / 2**20, process.num_threads(), process.num_fds(), len(children)))
-        if children:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                rng.choice(children).kill()
+        rng.choice(children).kill()
         done.wait(1)
         reload(len(samples))
     return samples
@@ -82,14 +80,16 @@ def disturb(process, reload, done):
 
 @pytest.mark.soak
 @pytest.mark.timeout(7200)
-def test_every_message_is_delivered_and_nothing_grows(start_binary, free_port, tmp_path):
+def test_every_message_is_delivered_and_nothing_grows(start_binary, free_port, wait_until, tmp_path):
     port, config, done = free_port(), tmp_path / "soak.yaml", threading.Event()
 
     def reload(generation):
         config.write_text(make_config(port, generation))
+        wait_until(lambda: engine.output().count("Updated main config") >= generation, what="the reload")
 
-    reload(0)
+    config.write_text(make_config(port, 0))
     engine = start_binary("run", "--watcher", config)
+    wait_until(lambda: "Launching" in engine.output())
     with ThreadPoolExecutor(5) as pool:
         disturbing = pool.submit(disturb, psutil.Process(engine.pid), reload, done)
         try:
@@ -106,7 +106,8 @@ def test_every_message_is_delivered_and_nothing_grows(start_binary, free_port, t
     assert copies.min() == 1
     assert (copies <= np.repeat(tries, REQUEST_SIZE)).all(), "a message came out more often than it was sent"
     assert max(tries) > 1
-    assert (engine.output() + engine.errors()).count("Updated main config") >= len(samples) // 2 >= 4
+    assert "Starting a new worker" in engine.output()
+    assert len(samples) >= 8, "too short a run to show growth: raise SOAK_MESSAGES"
 
     quarter = len(samples) // 4
     for (name, slack), series in zip(

@@ -19,7 +19,7 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
-import cloudpickle  # type: ignore[import-untyped]
+import cloudpickle
 
 from rp_connect.pipeline._calls import needs_await, resolve
 from rp_connect.pipeline._errors import ConfigurationError, HelperExited, describe
