@@ -3,7 +3,7 @@ import json
 import subprocess
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+PAGE = (Path(__file__).parents[2] / "docs" / "modes.md").read_text()
 MODES = ("global", "isolated", "isolated_legacy", "process")
 CURE = "`mode: process`"
 
@@ -13,6 +13,10 @@ def version_of(exe):
     """Like "3.12" or "3.14t"."""
     code = "import sys; print('%d.%d%s' % (*sys.version_info[:2], sys.abiflags), end='')"
     return subprocess.run([exe, "-c", code], capture_output=True, text=True, check=True).stdout
+
+
+def modes_of(exe):
+    return [mode for mode in MODES if (mode, version_of(exe)) != ("isolated", "3.11")]
 
 
 def python(script, **fields):

@@ -12,7 +12,7 @@ import pytest
 
 from scripts.conda_python import conda_python
 from tests.install.tools import DEBIAN_PYTHON, make_venv
-from tests.modes.helpers import CURE, MODES, pipeline, python, refusal, version_of
+from tests.modes.helpers import CURE, MODES, PAGE, modes_of, pipeline, python, refusal, version_of
 
 PREFIX = "import sys\nroot = [*this, sys.prefix]"
 LIBRARY = f"libpython{sysconfig.get_config_var('LDVERSION')}.so.1.0"
@@ -55,7 +55,7 @@ def test_every_mode_sees_the_python_that_exe_gives(python_exe, process, tmp_path
         "sys.stdout.encoding, sys.getfilesystemencoding(), [path for path in sys.path if 'python3' in path]])"
     )
     wanted = subprocess.check_output([exe, "-c", f"import sys; print({facts}, end='')"], text=True)
-    modes = [mode for mode in MODES if (mode, version_of(python_exe)) != ("isolated", "3.11")]
+    modes = modes_of(python_exe)
     steps = [python(f"import sys\nroot = [*this, {facts}]", mode=mode, workers=1, exe=str(exe)) for mode in modes]
     assert process([[]], *steps) == [[wanted] * len(modes)]
 
@@ -141,16 +141,18 @@ def test_an_exe_that_will_not_do(body, complaint, run_config, run_binary, tmp_pa
 
 
 @pytest.mark.full
-def test_isolated_is_refused_on_python_3_11(run_config, doctor):
-    """Debian 12 has that version."""
-    exe = sys.executable if sys.version_info < (3, 12) else DEBIAN_PYTHON
-    complaint = f"`mode: isolated` needs Python 3.12 or later, and {exe} is 3.11."
-    for said in (
-        refusal(run_config(pipeline(python("pass", mode="isolated", exe=exe)))),
-        doctor("--exe", exe)["isolated"],
-    ):
-        assert complaint in said
-        assert CURE in said
+def test_isolated_is_refused_on_python_3_11_as_the_page_shows(run_config, doctor, tmp_path):
+    exe = str(make_venv(tmp_path / "venv", DEBIAN_PYTHON))  # Debian 12 has that version.
+    findings = doctor("--exe", exe)
+    assert findings["isolated"].removeprefix("does not work: ") in refusal(
+        run_config(pipeline(python("pass", mode="isolated", exe=exe)))
+    )
+
+    def in_general(text):
+        return re.sub(r"/\S+|3\.11\.\d+", "", text).split()
+
+    shown = re.search(r"\$ rp-connect-python doctor\n(.*?)```", PAGE, re.S)[1]
+    assert in_general(" ".join(map(" ".join, findings.items()))) == in_general(shown)
 
 
 def test_doctor_tries_every_mode(python_exe, doctor):

@@ -9,10 +9,8 @@ import threading
 import pytest
 import yaml
 
-from scripts.conda_python import VERSIONS, conda_python
-from tests.modes.helpers import CURE, ROOT, Flagged, batches, pipeline, python, refusal, results, version_of
-
-PAGE = (ROOT / "docs" / "modes.md").read_text()
+from scripts.conda_python import conda_python
+from tests.modes.helpers import CURE, PAGE, Flagged, batches, pipeline, python, refusal, results, version_of
 
 # An expression for each package, which goes through its native code if it has any, and comes to 6.
 USES = {
@@ -165,11 +163,12 @@ root = [day.toordinal(), decimal.Decimal(this) * decimal.Decimal("0.10"), square
 
 @pytest.mark.full
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("version", VERSIONS)
-def test_eight_isolated_workers_twenty_times(version, tls_url, run_config):
+@pytest.mark.parametrize(("version", "runs"), [("3.12", 20), ("3.13", 20), ("3.14", 3), ("3.14t", 3)])
+def test_eight_isolated_workers_run_after_run(version, runs, tls_url, run_config):
+    """Without their guards, these modules crash 3.12 and 3.13 in only some runs."""
     exe = str(conda_python(version))
     config = pipeline(python(STANDARD_LIBRARY, args={"url": tls_url}, mode="isolated", workers=8, exe=exe))
-    for _ in range(20):
+    for _ in range(runs):
         done = run_config(config, batches(range(8)))
         assert done.returncode == 0, done.stderr
         assert results(done.stdout) == [[738944 + n, f"0.{n}0", n * n, f"/{n}"] for n in range(8)]

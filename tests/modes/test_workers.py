@@ -7,7 +7,7 @@ import psutil
 import pytest
 import yaml
 
-from tests.modes.helpers import CURE, MODES, batches, pipeline, python, results, version_of
+from tests.modes.helpers import CURE, batches, modes_of, pipeline, python, results, version_of
 
 # `identity` tells workers apart, and `place` tells interpreters and processes apart.
 IDENTITY = """
@@ -27,10 +27,6 @@ if this == 999:
     open("last is done", "w").close()
 root = None if this % 7 == 3 else [this, identity, place, os.getpid()]
 """
-
-
-def modes_of(exe):
-    return [mode for mode in MODES if (mode, version_of(exe)) != ("isolated", "3.11")]
 
 
 def test_a_batch_is_shared_among_the_workers_and_keeps_its_order(python_exe, mode, process, tmp_path):
