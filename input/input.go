@@ -51,11 +51,9 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 	in := &input{
 		config:   config,
 		settings: settings,
+		replays:  bool(settings.Replays),
 		queue:    queue{batchSize: settings.BatchSize, batchTimeout: settings.BatchWait.Value(), loans: map[int64]*loan{}},
 		closing:  make(chan struct{}),
-	}
-	if in.replays, err = conf.FieldBool(service.AutoRetryNacksToggleFieldName); err != nil {
-		return nil, err
 	}
 	config.Host.Emit, config.Host.End = in.emit, in.end
 	if in.worker, err = worker.Start(context.Background(), config, 0); err != nil {

@@ -22,7 +22,7 @@ func init() {
 		Description("A message is acknowledged when the code returns. An exception rejects that message alone, "+
 			"or under `batch` its whole batch.").
 		Fields(
-			service.NewIntField("max_in_flight").
+			component.Scalar("max_in_flight").
 				Description("How many batches are written at once. The default is 1 for each worker, or `concurrency` for each "+
 					"if the code uses `await`.").
 				Example(4).Optional(),

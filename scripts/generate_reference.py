@@ -57,6 +57,8 @@ def _rows(fields: list[Spec], prefix: str) -> Iterator[str]:
     for field in fields:
         name, children = prefix + field["name"], field.get("children", [])
         kind = field["type"].replace("unknown", "any")
+        if (kind, field["kind"]) == ("any", "scalar") and field.get("examples"):  # See component.Scalar.
+            kind = {int: "int", bool: "bool"}.get(type(field["examples"][0]), kind)
         kind = {"array": f"list of {kind}", "map": f"map of {kind}"}.get(field["kind"], kind)
         may_be_absent = field.get("is_optional") or (children and field["kind"] != "array")
         default = _code(field["default"]) if "default" in field else "" if may_be_absent else "required"

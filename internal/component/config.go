@@ -29,7 +29,7 @@ func Parse(kind Kind, conf *service.ParsedConfig, resources *service.Resources) 
 	where := placeOf(resources)
 	config := &worker.Config{
 		Mode: settings.Mode, Exe: settings.Exe, Workers: settings.workerCount(), Timeout: settings.Timeout.Value(),
-		Batch: settings.Batch, MakesLiveObjects: settings.Serializer == "none", Spec: settings.spec(args),
+		Batch: bool(settings.Batch), MakesLiveObjects: settings.Serializer == "none", Spec: settings.spec(args),
 		Name: where.String(), Host: &worker.Host{Resources: resources},
 	}
 	settings.Path, settings.Stream, settings.Args = where.path, where.stream, args

@@ -35,6 +35,10 @@ func Spec(kind Kind) *service.ConfigSpec {
 	return spec.LintRule(fmt.Sprintf("root = %s(%q, this)", lintFunction, kind))
 }
 
+// Scalar is an integer or a boolean field, whose type parseSettings checks. The engine's lint would cut 1.5 to 1, and
+// would skip our whole rule if a typed field held a word.
+func Scalar(name string) *service.ConfigField { return service.NewAnyField(name) }
+
 func codeFields(kind Kind) []*service.ConfigField {
 	script := map[Kind][2]string{
 		Input:     {"Python that runs once, and defines the source that `name` names.", "def read():\n    yield {\"id\": 1}"},
@@ -74,19 +78,19 @@ func poolFields(kind Kind) []*service.ConfigField {
 		service.NewStringField("init").
 			Description("Python that runs once in each worker, before any message. The names that it binds last.").
 			Example("import sqlite3\ndb = sqlite3.connect(\"shop.db\")").Optional(),
-		service.NewIntField("workers").
+		Scalar("workers").
 			Description(workers + ".").
 			Example(4).Optional(),
 		service.NewStringField("timeout").
 			Description("The time allowed for one message, or for one call under `batch`. It cannot cut short a native call, " +
 				"`time.sleep` included, except in `process` mode.").
 			Example("5s").Optional(),
-		service.NewBoolField("batch").
+		Scalar("batch").
 			Description("Run the code once for a whole batch, with `this` as the list of values.").
 			Example(true).Default(false),
-		service.NewIntField("concurrency").
+		Scalar("concurrency").
 			Description("How many messages each worker has in flight, when the code uses `await`.").
-			Example(8).Default(64),
+			Example(8).Default(defaultConcurrency),
 	}
 }
 
@@ -96,15 +100,18 @@ func inputFields() []*service.ConfigField {
 			Description("The object in `script` that gives the data: an iterable or a generator function, sync or async; " +
 				"a function, which is called until it returns `None`; or any other object, as one message.").
 			Example("rows").Default(defaultSourceName),
-		service.NewIntField("batch_size").
+		Scalar("batch_size").
 			Description("The most messages in a batch.").
 			Example(500).Default(1),
 		service.NewStringField("batch_timeout").
 			Description("How long a part-filled batch waits for more messages, even while the source is blocked.").
 			Example("1s").Default("10ms"),
-		service.NewBoolField("pickle").
+		Scalar("pickle").
 			Description("Short for `serializer: pickle`.").
 			Example(true).Default(false).Advanced(),
-		service.NewAutoRetryNacksToggleField().Example(false),
+		Scalar(service.AutoRetryNacksToggleFieldName).
+			Description("Whether a message that the output rejects is sent again, for as long as that takes. " +
+				"If not, it is dropped, and a source that has `nack` is told.").
+			Example(false).Default(true),
 	}
 }

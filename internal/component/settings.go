@@ -8,13 +8,16 @@ import (
 	"strings"
 	"time"
 
+	"gopkg.in/yaml.v3"
+
 	"github.com/rp-connect-python/rp-connect-python/internal/launch"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
 const (
-	defaultSourceName = "read"
-	maxWorkers        = 1024
+	defaultSourceName  = "read"
+	defaultConcurrency = 64
+	maxWorkers         = 1024
 )
 
 var functionReference = regexp.MustCompile(`^([\pL\pN_.]+|.+\.py):[\pL_][\pL\pN_.]*$`)
@@ -30,10 +33,11 @@ type Settings struct {
 	Mode        worker.Mode
 	Workers     *int
 	Timeout     duration
-	Batch       bool
+	Batch       toggle
 	Concurrency int
 	Serializer  string
-	Pickle      bool
+	Pickle      toggle
+	Replays     toggle `json:"auto_replay_nacks"`
 	Name        string
 	BatchSize   int      `json:"batch_size"`
 	BatchWait   duration `json:"batch_timeout"`
@@ -54,17 +58,38 @@ func (d duration) Value() time.Duration {
 	return parsed
 }
 
+// toggle is a boolean, in any of YAML's spellings, as the engine's own fields are.
+type toggle bool
+
+// UnmarshalJSON reads the JSON as YAML, for yes, no, on and off.
+func (t *toggle) UnmarshalJSON(text []byte) error { return yaml.Unmarshal(text, (*bool)(t)) }
+
+// wanted says what a field must hold.
+func wanted(name string) string {
+	switch name {
+	case "workers", "concurrency", "batch_size", "max_in_flight":
+		return "a whole number"
+	case "batch", "pickle", "auto_replay_nacks":
+		return "true or false"
+	default:
+		return "a string"
+	}
+}
+
 // parseSettings reads the fields, and returns what is wrong with them.
 func parseSettings(kind Kind, fields map[string]any) (*Settings, []string) {
-	s := &Settings{Kind: kind, Mode: worker.Global, Concurrency: 1, Serializer: "bloblang", Name: defaultSourceName, BatchSize: 1}
+	s := &Settings{
+		Kind: kind, Mode: worker.Global, Concurrency: defaultConcurrency, Serializer: "bloblang",
+		Name: defaultSourceName, BatchSize: 1, Replays: true,
+	}
 	var problems []string
 	for name, value := range fields {
 		if name == "args" || name == "batching" {
 			continue
 		}
-		field, _ := json.Marshal(map[string]any{name: value})
-		if wrong, ok := json.Unmarshal(field, s).(*json.UnmarshalTypeError); ok { //nolint:errorlint // It is never wrapped.
-			problems = append(problems, fmt.Sprintf("`%s` must be of type %s, and is %v", name, wrong.Type.Kind(), value))
+		field, err := json.Marshal(map[string]any{name: value})
+		if err != nil || json.Unmarshal(field, s) != nil {
+			problems = append(problems, fmt.Sprintf("`%s` must be %s, and is %#v", name, wanted(name), value))
 		}
 	}
 	s.Mode, s.Serializer = worker.Mode(strings.ToLower(string(s.Mode))), strings.ToLower(s.Serializer)
@@ -90,7 +115,7 @@ func (s *Settings) problems() (problems []string) {
 	require(slices.Contains(serializers, s.Serializer), "`serializer` must be one of %v, and is %q", serializers, s.Serializer)
 	require(s.Serializer != "none" || s.Mode == worker.Global,
 		"`serializer: none` needs `mode: global`, since objects cannot leave their interpreter: use `serializer: pickle`")
-	require(!s.Pickle || s.Serializer != "none", "`pickle: true` conflicts with `serializer: none`")
+	require(!bool(s.Pickle) || s.Serializer != "none", "`pickle: true` conflicts with `serializer: none`")
 	workers := s.workerCount()
 	require(workers >= 1 && workers <= maxWorkers, "`workers` must be from 1 to %d, and is %d", maxWorkers, workers)
 	require(s.Concurrency >= 1, "`concurrency` must be at least 1, and is %d", s.Concurrency)
@@ -124,7 +149,7 @@ func (s *Settings) spec(args any) map[string]any {
 	unset, set := launch.Variables(script + s.Init + s.Close)
 	return map[string]any{
 		"kind": string(s.Kind), "script": script, "function": s.Function, "init": s.Init, "close": s.Close, "args": args,
-		"name": s.Name, "serializer": s.Serializer, "batch": s.Batch, "batch_size": s.BatchSize,
+		"name": s.Name, "serializer": s.Serializer, "batch": bool(s.Batch), "batch_size": s.BatchSize,
 		"concurrency": s.Concurrency, "timeout": s.Timeout.Value().Seconds(),
 		"folders": launch.Folders(), "unset_variables": unset, "set_variables": set,
 	}
