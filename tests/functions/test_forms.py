@@ -120,7 +120,7 @@ def test_all_three_components_take_a_function(run_config, tmp_path):
         ("class step:\n  def __call__(self, n): pass", {}, "would drop every message"),
         ("def other(n): return n", {}, "has no 'step'; it has: other"),
         ("step = 3", {}, "must be callable, and is of type int"),
-        ("class step: pass", {}, "must be callable"),
+        ("class step:\n  def process(self, n): return n", {}, "needs a method `__call__(self, message)`"),
         ("def step(): return 1", {}, "must take one message"),
         ("def step(n, by): return 1", {}, "missing a required argument: 'by'"),
         ("def step(n): return 1", {"args": {"by": 1}}, "unexpected keyword argument 'by'"),
@@ -167,3 +167,8 @@ def test_a_function_is_read_rightly_on_each_python(run_function, python_exe):
         assert values(run_function(source, 1, 2, **fields)) == [1], source
     with pytest.raises(ConfigError, match="would drop every message"):
         run_function("def step(n):\n  if n:\n    print(n)\n  else:\n    return None", **fields)
+
+
+def test_a_function_with_no_model_starts_without_the_validators(run_function):
+    source = "import sys\ndef step(n: dict): return ['rp_connect._runtime.validation' in sys.modules]"
+    assert values(run_function(source, mode="process", workers=1)) == [[False]]

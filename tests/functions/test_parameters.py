@@ -21,6 +21,8 @@ IMPORTS = "from typing import *\nfrom rp_connect import Message\n"
         (": Any", "{'a': 'é'}"),
         (": bytes", r"""b'{"a":"\xc3\xa9"}'"""),
         (": str", """'{"a":"é"}'"""),
+        (": str | None", """'{"a":"é"}'"""),
+        (": Optional[Message]", r"""Message(b'{"a":"\xc3\xa9"}', metadata={})"""),
         (": Annotated[str, 'text']", """'{"a":"é"}'"""),
     ],
 )
@@ -159,3 +161,20 @@ def test_dataclasses_agree_with_and_without_msgspec(run_function, without_msgspe
     )
     assert [json.dumps(m) for m, one, other in zip(messages, fast, standard, strict=True) if one != other] == []
     assert 100 < fast.count("refused") < len(fast) - 100
+
+
+@pytest.mark.parametrize("limit", ["msgspec.Meta", "pydantic.Field"])
+def test_a_constraint_around_a_model_is_checked(run_function, limit):
+    base = {"msgspec.Meta": "msgspec.Struct", "pydantic.Field": "pydantic.BaseModel"}[limit]
+    source = f"{IMPORTS}import msgspec, pydantic\nclass Line({base}):\n  n: int\n"
+    source += f"def step(lines: Annotated[list[Line], {limit}(min_length=1)]): return lines"
+    empty, full = run_function(source, [], [{"n": 1}])
+    assert "ValidationError" in empty.error
+    assert values([full]) == [[{"n": 1}]]
+
+
+def test_an_annotated_dataclass_is_built_without_msgspec(run_function, without_msgspec):
+    source = f"{IMPORTS}import dataclasses\n@dataclasses.dataclass\nclass Line:\n  n: int\n"
+    source += "def step(lines: Annotated[list[Annotated[Line, 'one']], 'all']): return [line.n for line in lines]"
+    assert values(run_function(source, [{"n": 1}], **without_msgspec)) == [[1]]
+    assert values(run_function(source, {"n": 1}, batch=True, **without_msgspec)) == [1]

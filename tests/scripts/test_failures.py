@@ -33,6 +33,8 @@ def test_the_line_is_the_deepest_of_the_users(run_script):
         ("root = null", "write None"),
         ("root = deleted()", "`root = None`"),
         ("root = metadata['key']", 'metadata("key") are functions'),
+        ("root = content.decode()", 'metadata("key") are functions'),
+        ("root = meta('key')", 'write meta["key"]'),
         ("root = helper()", "see no message"),
         ("root.a = map(str, [1])", "make a list() of it"),
         ("root = [Message(1)]", "`yield` each Message"),
@@ -150,13 +152,17 @@ def test_lint_finds_each_fault_and_runs_nothing(run_config, write_function, tmp_
         ({"script": "pass", "serializer": "xml"}, "`serializer` must be one of"),
         ({"script": "pass", "serializer": "none", "mode": "process"}, "needs `mode: global`"),
         ({"script": "pass", "workers": 0}, "`workers` must be from 1"),
+        ({"script": "pass", "workers": "many"}, '`workers` must be a whole number, and is "many"'),
+        ({"script": "pass", "workers": 1.5}, "`workers` must be a whole number, and is 1.5"),
+        ({"script": "pass", "concurrency": [1]}, "`concurrency` must be a whole number"),
+        ({"script": "pass", "batch": "maybe"}, '`batch` must be true or false, and is "maybe"'),
         ({"script": "pass", "concurrency": 0}, "`concurrency` must be at least 1"),
         ({"script": "pass", "timeout": "5"}, "`timeout` must be a duration"),
         ({"script": "pass", "batch_size": 5}, "batch_size not recognised"),
     ]
     sound = [
         {"script": f"import not_installed\n{runs}", "init": runs, "close": runs, "mode": "PROCESS"},
-        {"function": write_function(runs)},
+        {"function": write_function(runs), "batch": "yes", "workers": None},
         {"function": "on/another/machine.py:step"},
     ]
 
@@ -169,3 +175,11 @@ def test_lint_finds_each_fault_and_runs_nothing(run_config, write_function, tmp_
     assert result.stderr.count("exactly one of") == 2
     assert lint(sound).returncode == 0
     assert not (tmp_path / "ran").exists()
+
+
+def test_lint_checks_the_numbers_and_booleans_of_an_input_and_an_output(run_config):
+    source = {"script": "read = []", "batch_size": "lots", "pickle": 2, "auto_replay_nacks": "never"}
+    sink = {"script": "pass", "max_in_flight": 0.5}
+    result = run_config({"input": {"python": source}, "output": {"python": sink}}, command="lint")
+    assert result.returncode == 1
+    assert [name for name in (source | sink) if f"`{name}` must be" not in result.stderr] == ["script"]

@@ -160,3 +160,33 @@ def test_a_script_that_yields_nothing_gives_root_or_else_drops(run_script):
 def test_a_failure_after_a_yield_emits_only_the_flagged_message(run_script):
     (flagged,) = run_script("for n in this:\n  yield 1 / n", [1, 0])
     assert (flagged.value, flagged.error.split(":")[0]) == ([1, 0], "ZeroDivisionError")
+
+
+def test_return_none_drops_as_it_does_in_a_function(run_script):
+    assert values(run_script("if this == 1: return None\nif this == 2: return", 1, 2, 3)) == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("script", "result"),
+    [
+        ("root = [content().decode(), metadata('k'), metadata('x'), metadata('x', 2)]", ["[1]", 1, None, 2]),
+        ("root = [content().decode(), this]", ["[1]", [1]]),
+        ("class A: size = len(content()) + metadata('k')\nroot = [A.size, (lambda: len(content()))()]", [4, 3]),
+        ("def f(content, metadata): return [content(), metadata('k')]\nroot = f(int, str)", [0, "k"]),
+        ("root = [content() for content in (int, list)]", [0, []]),
+        ("read = content\nroot = [len(read()), metadata('x', default=2), metadata()]", [3, 2, {"k": 1}]),
+        ("try: return [len(content())]\nfinally: root.append(metadata('k'))", [3, 1]),
+    ],
+)
+def test_content_and_metadata_are_ordinary_functions(run_chain, script, result):
+    step = {"python": {"script": script}}
+    for chain in ([step], [{"mapping": "root = this"}, step]):
+        assert values(run_chain(chain, [Message([1], {"k": 1})])) == [result]
+
+
+@pytest.mark.parametrize("prefix", ["", "len(meta)\n"], ids=["only set", "also read"])
+def test_setting_some_keys_of_meta_leaves_the_others(run_script, prefix):
+    script = f"{prefix}if this:\n  meta['new'] = metadata('read')\n  meta['old'] = None"
+    before = {"read": [1], "old": 2, "other": 3}
+    results = run_script(script, Message(1, before), Message(0, before))
+    assert [each.metadata for each in results] == [{"read": [1], "new": [1], "other": 3}, before]

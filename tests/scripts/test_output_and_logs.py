@@ -80,3 +80,18 @@ def test_a_quoted_line_does_not_show_a_substituted_secret(run_lines, script):
     result = run_lines({"script": script}, env={"TOKEN": "s3cret-value"})
     assert "${TOKEN}" in result.stderr
     assert "s3cret" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"script": "root = int('${TOKEN}')"},
+        {"script": "import asyncio\nawait asyncio.sleep(0)\nopen('${TOKEN}')", "mode": "process", "workers": 1},
+        {"script": "pass", "init": "token = ${TOKEN}"},
+        {"script": "pass", "close": "raise OSError from KeyError('${TOKEN}')"},
+    ],
+)
+def test_an_exceptions_text_does_not_show_a_substituted_secret(run_lines, fields):
+    result = run_lines(fields, env={"TOKEN": "s3cret_value"})
+    assert "${TOKEN}" in result.stderr
+    assert "s3cret" not in result.stderr

@@ -9,10 +9,11 @@ import time
 from types import TracebackType
 
 from rp_connect._runtime import isolation
-from rp_connect._runtime.host import Host
+from rp_connect._runtime.host import Host, find
 
 _MAX_TEXT = 2000
 _BURST = 10
+_MIN_SECRET = 8  # A shorter value would too often be part of an ordinary word.
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _NAME_HINTS = {
     "null": "write None",
@@ -20,7 +21,7 @@ _NAME_HINTS = {
     "false": "write False",
     "deleted": "write `root = None` to drop a message",
 } | dict.fromkeys(
-    ("this", "root", "meta", "metadata", "content", "messages"),
+    ("this", "root", "meta", "metadata", "content", "error", "unpickle", "messages"),
     "`init`, `close` and modules see no message, so pass it in; under `batch`, `messages` replaces `content()`",
 )
 
@@ -55,6 +56,15 @@ def _users_line(step: TracebackType | None) -> tuple[str, int] | None:
     return found
 
 
+def _without_secrets(text: str) -> str:
+    """Put ``${NAME}`` back in place of its value. An exception may quote a URL with a token, say."""
+    if (host := find()) and host.variables:
+        for name, value in sorted(host.variables.items(), key=lambda pair: -len(pair[1])):
+            if len(value) >= _MIN_SECRET:
+                text = text.replace(value, f"${{{name}}}")
+    return text
+
+
 def _hint(error: BaseException, text: str) -> str | None:
     if isinstance(error, AttributeError) and text.startswith("'dict' object has no attribute '"):
         name = text.split("'")[3]
@@ -65,8 +75,10 @@ def _hint(error: BaseException, text: str) -> str | None:
         return "a script's variables start afresh for each message: give a lasting one its first value in `init`"
     if isinstance(error, NameError):
         return _NAME_HINTS.get(error.name or "")
-    if isinstance(error, TypeError) and text.startswith("'function' object is not subscriptable"):
+    if text.startswith(("'function' object is not subscriptable", "'function' object has no attribute")):
         return 'content() and metadata("key") are functions'
+    if text.startswith("'dict' object is not callable"):
+        return 'meta is a dict: write meta["key"], or metadata("key")'
     if isolation.explains(error):
         return f"a package may not support `mode: {isolation.mode}`: {isolation.CURE}"
     if isinstance(error, ModuleNotFoundError):
@@ -81,7 +93,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, SyntaxError) and error.filename and error.lineno and error.filename != "<string>":
         return f"{type(error).__name__}: {error.msg}{_place(error.filename, error.lineno)}"
     try:
-        text = str(error)
+        text = _without_secrets(str(error))
         hint = _hint(error, text)
     except BaseException:
         text, hint = "<its text could not be made>", None
@@ -108,7 +120,7 @@ def format_traceback(error: BaseException) -> str:
             part = unvisited.pop()
             part.stack[:] = [frame for frame in part.stack if not _is_runtime(frame.filename)]
             unvisited += [more for more in (part.__cause__, part.__context__, *(part.exceptions or ())) if more]
-        return "".join(report.format()).rstrip()[-20 * _MAX_TEXT :]
+        return _without_secrets("".join(report.format())).rstrip()[-20 * _MAX_TEXT :]
     except BaseException:
         return describe(error)
 

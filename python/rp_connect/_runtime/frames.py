@@ -90,7 +90,7 @@ def typed_metadata(metadata: dict[Any, Any]) -> dict[str, Any]:
         if type(key) is not str or type(value) not in _SCALARS:
             reduced: dict[str, Any] = typed(metadata, "meta")
             return reduced
-    return dict(metadata)
+    return {**metadata}
 
 
 def _keep_type(kind: str, value: Any) -> Any:

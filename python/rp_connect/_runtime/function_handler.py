@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Sequ
 from typing import Any
 
 from rp_connect._message import Message, incoming
-from rp_connect._runtime import inspection, projection, validation, values
+from rp_connect._runtime import inspection, projection, values
 from rp_connect._runtime.conversions import classify
 from rp_connect._runtime.errors import StartError
 from rp_connect._runtime.frames import Item, content_of, value_of
@@ -26,6 +26,8 @@ class FunctionHandler(Handler):
         self._results = results
         keywords = spec.args
         if inspect.isclass(target):
+            if not any("__call__" in vars(base) for base in target.__mro__):
+                raise StartError(f"function: the class {spec.function} needs a method `__call__(self, message)`")
             target, keywords = target(**keywords), {}
             self.close = getattr(target, "close", None)
         _check(target, spec)
@@ -111,9 +113,11 @@ def _check(target: Any, spec: Spec) -> None:
 
 def _element_of(annotation: Any, parameter: str) -> Any:
     """Return the annotation of one message, given that of a batch."""
+    if typing.get_origin(annotation) is typing.Annotated:
+        annotation = annotation.__origin__
     if typing.get_origin(annotation) in _BATCHES:
         return (typing.get_args(annotation) or (Any,))[0]
-    if annotation in (bytes, str, Message) or validation.holds_model(annotation):
+    if annotation in (bytes, str, Message) or inspection.models(annotation):
         name = getattr(annotation, "__name__", annotation)
         raise StartError(f"function: under `batch: true`, annotate {parameter} as list[{name}]")
     if isinstance(annotation, type) and classify(annotation)[0] in TABLES:
@@ -129,7 +133,9 @@ def _readers(
         return bytes, content_of
     if annotation is str:
         return bytes.decode, lambda item: content_of(item).decode()
-    if validation.holds_model(annotation):
+    if inspection.models(annotation):
+        from rp_connect._runtime import validation  # Slow to import.
+
         return validation.readers(annotation)
     uses = inspection.uses(target)
     return projection.decoder_for(uses, parameter, batch=batch) if uses else values.fast_decode, value_of

@@ -37,10 +37,11 @@ class Handler:
 
     Code that takes one value and gives one result also offers the pieces of its step, for a tighter loop:
     ``call(decode(content))``, with ``adapt(item)`` in place of ``decode`` for a structured item or if that raises.
+    With no ``decode``, ``call`` takes the item.
     """
 
     step: Callable[[Any, Any, Any], Any]
-    pieces: tuple[Callable[[bytes], Any], Callable[[Item], Any], Callable[[Any], Any]] | None = None
+    pieces: tuple[Callable[[bytes], Any] | None, Callable[[Item], Any], Callable[[Any], Any]] | None = None
 
     def __init__(self) -> None:
         self.needs = Needs()

@@ -13,6 +13,8 @@ import typing
 from types import CodeType, SimpleNamespace
 from typing import Any
 
+from rp_connect._message import Message
+from rp_connect._runtime.conversions import classify
 from rp_connect._runtime.errors import StartError
 from rp_connect._runtime.syntax import Uses
 
@@ -56,14 +58,25 @@ def message_parameter(target: Any, keywords: dict[str, Any], reference: str) -> 
     parameter = next(iter(signature.parameters.values()))
     function = inspect.unwrap(_function_behind(inspect.unwrap(target)))
     alone = SimpleNamespace(__annotations__={parameter.name: parameter.annotation})
+    read = functools.partial(typing.get_type_hints, alone, getattr(function, "__globals__", {}))
     try:
-        (annotation,) = typing.get_type_hints(alone, getattr(function, "__globals__", {})).values()
+        (annotation,) = read().values()
     except NameError as error:
         raise StartError(
             f"function: the annotation of {parameter.name} in {reference} says what it receives, "
             f"so it is needed at run time: {error}"
         ) from None
-    return parameter.name, getattr(annotation, "__value__", annotation)  # What a `type` statement stands for.
+    if models(annotation):  # `Annotated` may hold a constraint or a discriminator.
+        (annotation,) = read(include_extras=True).values()
+    annotation = getattr(annotation, "__value__", annotation)  # What a `type` statement stands for.
+    return parameter.name, next((kind for kind in (bytes, str, Message) if annotation == kind | None), annotation)
+
+
+def models(annotation: Any) -> list[type]:
+    """Return the dataclasses, Structs and pydantic models that an annotation names."""
+    outer = typing.get_origin(annotation) or annotation
+    is_model = isinstance(outer, type) and classify(outer)[0] in ("dataclass", "msgspec.Struct", "pydantic.BaseModel")
+    return [outer] * is_model + [model for argument in typing.get_args(annotation) for model in models(argument)]
 
 
 def only_returns_none(target: Any) -> bool:
@@ -96,7 +109,7 @@ def uses(target: Any) -> Uses | None:
     except SyntaxError:
         return None
     place = code.co_name, code.co_firstlineno
-    for node in ast.walk(tree):
+    for node in ast.walk(ast.Module([top for top in tree.body if top.lineno <= place[1]][-1:], [])):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and (node.name, node.lineno) == place:
             found = Uses(node.body)
             found.lasting = found.declared | ({"len"} & function.__globals__.keys())

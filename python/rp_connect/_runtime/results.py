@@ -21,13 +21,12 @@ _ABSENT = object()
 
 def metadata_changes(before: dict[str, Any], after: Any) -> dict[str, Any]:
     """Return the keys to set, and as None those to remove. A list or a dict may have changed in place."""
-    if not isinstance(after, Mapping):
+    if type(after) is not dict and not isinstance(after, Mapping):
         raise TypeError(f"meta must be a dict, not {type(after).__name__}")
-    changes = {
-        key: value
-        for key, value in after.items()
-        if before.get(key, _ABSENT) is not value or type(value) is dict or type(value) is list
-    }
+    changes = {}
+    for key, value in after.items():
+        if before.get(key, _ABSENT) is not value or type(value) is dict or type(value) is list:
+            changes[key] = value
     for key in before:
         if key not in after:
             changes[key] = None
@@ -68,8 +67,10 @@ class Results:
         """Return the outcome for one result, with changes to the metadata."""
         if result is None:
             return None
-        if result is UNTOUCHED:
-            content: Any = KEEP
+        if type(result) is dict:
+            content: Any = self.serialize(result)
+        elif result is UNTOUCHED:
+            content = KEEP
         elif isinstance(result, Message):
             content = self._content_of(result)
             changes = (changes or {}) | typed_metadata(result.metadata)

@@ -84,11 +84,13 @@ class Runner(Worker):
         """The loop that most messages take: `Handler.step`, with its calls written out."""
         decode, adapt, call = self.handler.pieces  # type: ignore[misc]
         outcome_for, encode = self._results.outcome, values.fast_encode
-        encoded_type = dict if self._makes_json else None
+        an_object, an_array = (dict, list) if self._makes_json else (None, None)
         outcomes: list[Outcome] = []
         for item in items:
             try:
-                if type(item) is bytes:
+                if decode is None:
+                    argument = item
+                elif type(item) is bytes:
                     try:
                         argument = decode(item)
                     except Exception:
@@ -98,7 +100,7 @@ class Runner(Worker):
                 else:
                     argument = adapt(item)
                 result = call(argument)
-                if type(result) is encoded_type:
+                if type(result) is an_object or type(result) is an_array:
                     try:
                         outcomes.append(encode(result))
                         continue

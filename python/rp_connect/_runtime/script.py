@@ -24,11 +24,12 @@ from rp_connect._runtime.scoping import AsModule
 from rp_connect._runtime.script_plan import PER_MESSAGE, Plan
 from rp_connect._runtime.syntax import SCOPES, Uses, expression, statements
 
+_CONTENT = "_rp_item if _rp_type(_rp_item) is _rp_bytes else _rp_content_of(_rp_item)"
 _SETUP = {
     "meta": "meta = _rp_metadata.copy()",
     "metadata": "def metadata(key=None, default=None):"
     " return _rp_metadata.copy() if key is None else _rp_metadata.get(key, default)",
-    "content": "def content(): return _rp_item if _rp_type(_rp_item) is _rp_bytes else _rp_content_of(_rp_item)",
+    "content": f"def content(): return {_CONTENT}",
     "unpickle": "def unpickle(): return _rp_unpickle(_rp_content_of(_rp_item))",
     "error": "def error(): return _rp_error",
     "messages": "messages = _rp_messages.copy()",
@@ -81,6 +82,7 @@ class _Function:
         self._def, self._await = ("async def", "await ") if plan.is_async else ("def", "")
         self._root_is_dict = root_paths.only_written(uses)
         self._meta = "meta" if "meta" in plan.given else "_rp_metadata"
+        self._defined = [name for name in plan.given if name not in plan.inlined]
         self._parameters = "this" if plan.takes_this else "_rp_item"
         if not plan.is_plain:
             self._parameters += ", _rp_metadata, " + ("_rp_messages" if plan.batch else "_rp_error")
@@ -104,9 +106,10 @@ class _Function:
         if plan.needs.value and not checked:
             lines.append(f"if _rp_type(this) is _rp_Unreadable: return {self._await}_rp_checked({self._parameters})")
         lines.append("root = _rp_fresh = " + ("{}" if self._root_is_dict else "_rp_Root()"))
-        lines += [_SETUP[name] for name in plan.given]
-        if {"meta", "metadata"} <= set(plan.given):  # Else a change to a list in one would show in the other.
-            lines.append("_rp_copy_containers(meta)")
+        setup = _SETUP | {"meta": "meta = {}"} if plan.only_sets_meta else _SETUP
+        lines += [setup[name] for name in self._defined]
+        if {"meta", "metadata"} <= set(plan.given) and not plan.only_sets_meta:
+            lines.append("_rp_copy_containers(meta)")  # Else a change to a list in one would show in the other.
         if plan.yields:
             lines.append("_rp_emitted = []")
         # In a module, `sum = sum(x)` reads the builtin. A variable that is only declared `global` needs a home too.
@@ -118,6 +121,8 @@ class _Function:
         tree = ast.Module(copy.deepcopy(plan.body), [])
         if checked:
             _CheckedThis().visit(tree)
+        if plan.inlined:
+            _InlinedCalls(plan).visit(tree)
         as_module = AsModule(uses)
         leave = "return" if plan.runs_on_after_return else f"return {self._result()}"
         for rewrite in (as_module, root_paths.RootPaths(uses), _Exits(leave, self._meta)):
@@ -127,7 +132,7 @@ class _Function:
 
     def _as_inner_function(self, body: list[ast.stmt]) -> list[ast.stmt]:
         """A `finally` runs after `return` has worked out its value, so then the result must be read outside."""
-        shared = {"root", *self._plan.given, *self._shadowing, *(self._uses.declared - self._uses.lasting)}
+        shared = {"root", *self._defined, *self._shadowing, *(self._uses.declared - self._uses.lasting)}
         if self._plan.needs.value or self._plan.takes_this:
             shared.add("this")
         inner, call = statements(f"{self._def} _rp_body(): nonlocal {', '.join(shared)}\n{self._await}_rp_body()")
@@ -150,6 +155,21 @@ class _CheckedThis(ast.NodeTransformer):
         return node
 
 
+class _InlinedCalls(ast.NodeTransformer):
+    def __init__(self, plan: Plan) -> None:
+        self._names = plan.inlined
+        self._content = _CONTENT if plan.needs.value else "_rp_item"  # Only a value is ever sent as other than bytes.
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if not isinstance(node.func, ast.Name) or node.func.id not in self._names:
+            return node
+        if node.func.id == "content":
+            return expression(self._content, node)
+        node.func = expression("_rp_metadata.get", node.func)
+        return node
+
+
 class _Exits(ast.NodeTransformer):
     """Rewrites the script's own `return` and `yield`. Emitting is a call, so a script is never a generator."""
 
@@ -162,7 +182,7 @@ class _Exits(ast.NodeTransformer):
 
     def visit_Return(self, node: ast.Return) -> Any:
         self.generic_visit(node)
-        if node.value is None or (isinstance(node.value, ast.Constant) and node.value.value is None):
+        if node.value is None:
             return statements(self._leave, node)
         return statements(f"root = VALUE\n{self._leave}", node, VALUE=node.value)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from rp_connect._root import is_untouched
 from rp_connect._runtime import projection, root_paths, scoping
-from rp_connect._runtime.frames import Item, content_of, loads, value_of
+from rp_connect._runtime.frames import Item, content_of, loads, typed_metadata, value_of
 from rp_connect._runtime.handler import UNTOUCHED, Handler, Outcome
 from rp_connect._runtime.namespace import Namespace
 from rp_connect._runtime.results import Arrivals, Results, flattened, metadata_changes
@@ -77,12 +77,14 @@ class ScriptHandler(Handler):
         function = script.define()
         if plan.batch:
             self._assemble_batch(function)
+        elif plan.only_sets_meta:
+            self._assemble(function, self._finish_with_new_keys)
         elif not plan.is_plain:
             self._assemble(function, self._finish)
         else:
             reads_this = plan.takes_this and plan.needs.value
             load = self._load if reads_this else _same
-            self.pieces = (self._decode, _this, function) if reads_this else (bytes, _same, function)
+            self.pieces = (self._decode, _this, function) if reads_this else (None, _same, function)
             self._assemble(lambda item, *_: function(load(item)), lambda result, _: results.outcome(result))
 
     def _assemble(self, start: Callable[..., Any], finish: Callable[[Any, Any], Outcome]) -> None:
@@ -136,6 +138,9 @@ class ScriptHandler(Handler):
         if emitted is not None and (emitted or root is UNTOUCHED):
             return list(flattened(emitted))
         return self._results.outcome(root, None if meta is before else metadata_changes(before, meta))
+
+    def _finish_with_new_keys(self, returned: tuple[Any, dict[str, Any], None], _: object) -> Outcome:
+        return self._results.outcome(returned[0], typed_metadata(returned[1]))
 
     def _finish_batch(self, returned: Any, agreed: dict[str, Any], arrivals: Arrivals, size: int) -> Outcome:
         root, meta, emitted = returned

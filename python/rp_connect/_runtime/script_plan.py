@@ -42,6 +42,26 @@ class Plan:
         """Whether the function takes one argument and returns the result. Others take and give the metadata too."""
         self.takes_this = self.is_plain and not self.needs.content
         """Whether the argument is ``this``, and not the item."""
+        self.only_sets_meta = "meta" in self.given and not (batch or self.yields) and self._reads_no_meta()
+        """Whether ``meta`` can start empty, and so end as the changes."""
+        self.inlined = {name for name in ("content", "metadata") if name in self.given and self._only_calls(name)}
+        """The functions whose calls are written out, which saves defining them for each message."""
+
+    def _reads_no_meta(self) -> bool:
+        uses, read = self.uses, self.needs.keys
+        # A key that is set to what `metadata` gave must stay the engine's own value, which takes a comparison.
+        return read is not None and all(
+            (asked := uses.literal_key(node)) and uses.is_only_stored(asked[1]) and asked[0] not in read
+            for node in uses.names["meta"]
+        )
+
+    def _only_calls(self, name: str) -> bool:
+        """Whether ``name`` always means our function, in a call like ``content()`` or ``metadata("key")``."""
+        uses = self.uses
+        is_parameter = any(isinstance(node, ast.arg) and node.arg == name for node in uses.parents)
+        if uses.reflects or is_parameter or name in uses.bound | uses.declared:
+            return False
+        return all(_is_simple_call(uses.parents[node], node) for node in uses.names[name])
 
     def _needs(self) -> Needs:
         needs, everything = Needs(), "messages" in self.given
@@ -93,6 +113,15 @@ class Plan:
             if not isinstance(node.ctx, ast.Load) and (node is not name or not self._assigns_this_first()):
                 return True
         return False
+
+
+def _is_simple_call(call: ast.AST, function: ast.Name) -> bool:
+    if not isinstance(call, ast.Call) or call.func is not function or call.keywords:
+        return False
+    match call.args:
+        case [ast.Constant(value=str())] | [ast.Constant(value=str()), _]:
+            return function.id == "metadata"
+    return function.id == "content" and not call.args
 
 
 def _awaits(node: ast.AST) -> bool:

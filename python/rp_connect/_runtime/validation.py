@@ -8,12 +8,13 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rp_connect._runtime import values
 from rp_connect._runtime.conversions import classify
 from rp_connect._runtime.frames import Item, value_of
+from rp_connect._runtime.inspection import models
 
 Builder = Callable[[Any, str], Any]
 """Makes a typed value from a plain one, which lies at a path like ``$.items[0]``."""
@@ -35,25 +36,9 @@ class ValidationError(ValueError):
     """A message does not match the function's parameter."""
 
 
-def is_model(annotation: Any) -> bool:
-    is_class = isinstance(annotation, type) and typing.get_origin(annotation) is None
-    return is_class and classify(annotation)[0] in ("dataclass", "msgspec.Struct", "pydantic.BaseModel")
-
-
-def _models(annotation: Any) -> Iterator[type]:
-    if is_model(model := typing.get_origin(annotation) or annotation):
-        yield model
-    for argument in typing.get_args(annotation):
-        yield from _models(argument)
-
-
-def holds_model(annotation: Any) -> bool:
-    return any(_models(annotation))
-
-
 def readers(annotation: Any) -> tuple[values.Decoder, Callable[[Item], Any]]:
     """Return a quick reader of JSON text, and a reader of any item whose errors name the field."""
-    if any(hasattr(model, "__pydantic_validator__") for model in _models(annotation)):
+    if any(hasattr(model, "__pydantic_validator__") for model in models(annotation)):
         return _pydantic_readers(annotation)
     if values.HAS_MSGSPEC:
         import msgspec
@@ -92,6 +77,8 @@ def _builder(annotation: Any, known: dict[type, Builder]) -> Builder:
     """Follow msgspec's rules, for the modes in which it cannot load."""
     annotation = getattr(annotation, "__supertype__", annotation)
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return _builder(arguments[0], known)
     if origin is typing.Literal:
         return _one_of({option: option for option in arguments})
     if origin is typing.Union or origin is types.UnionType:

@@ -17,6 +17,7 @@ Encoder = Callable[[Any], bytes]
 Decoder = Callable[[bytes], Any]
 
 _OWN_TYPES = frozenset({str, int, bool, type(None)})
+_BINARY = (bytes, bytearray, memoryview)
 
 
 def _standard_codec() -> tuple[Encoder, Decoder]:
@@ -71,12 +72,13 @@ def decode_json(content: bytes) -> Any:
 
 def to_content(value: Any) -> bytes:
     """Return the bytes of a message whose result is ``value``: bytes as they are, a str as UTF-8, the rest as JSON."""
-    if isinstance(value, str):
-        return str.encode(value)
-    if isinstance(value, bytes | bytearray | memoryview):
-        return bytes(value)
-    if type(value) is not dict and isinstance(value, dict):
-        value = convert(value)  # msgspec would miss an OrderedDict's own order.
+    if type(value) is not dict:
+        if isinstance(value, str):
+            return str.encode(value)
+        if isinstance(value, _BINARY):
+            return bytes(value)
+        if isinstance(value, dict):
+            value = convert(value)  # msgspec would miss an OrderedDict's own order.
     return encode_json(value)
 
 
