@@ -62,12 +62,13 @@ def their_codecs(topic: str, registry: str, encoding: bool) -> list[Callable[[An
     """Return confluent-kafka's Avro codecs for keys and for values."""
     from confluent_kafka.schema_registry import SchemaRegistryClient
     from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
-    from confluent_kafka.serialization import SerializationContext
+    from confluent_kafka.serialization import MessageField, SerializationContext
 
     client = SchemaRegistryClient({"url": registry})
 
     def codec(part: str) -> Callable[[Any], Any]:
-        schema, context = client.get_latest_version(f"{topic}-{part}").schema, SerializationContext(topic, part)
+        schema = client.get_latest_version(f"{topic}-{part}").schema
+        context = SerializationContext(topic, MessageField(part))
         code: Any = AvroSerializer(client, schema.schema_str) if encoding else AvroDeserializer(client)
         return lambda data: code(data, context)
 

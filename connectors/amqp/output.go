@@ -180,7 +180,7 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 		case batchErr == nil:
 			batchErr = service.NewBatchError(batch, m.err)
 		}
-		batchErr.Failed(i, m.err)
+		batchErr = batchErr.Failed(i, m.err)
 	}
 	if batchErr != nil {
 		return out.rejections.Safe(batchErr)

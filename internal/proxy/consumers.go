@@ -22,7 +22,6 @@ type consumers struct {
 	mu            sync.Mutex
 	subscriptions map[groupTopic]*subscription
 	suspended     map[string]chan struct{} // by group; closed when it may be joined again
-	closed        bool
 }
 
 func newConsumers(c *cluster) *consumers {
@@ -73,7 +72,7 @@ func (c *consumers) subscription(key groupTopic) (*subscription, <-chan struct{}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch s := c.subscriptions[key]; {
-	case c.closed:
+	case c.cluster.isStopping():
 		return nil, nil, errShuttingDown
 	case s != nil:
 		return s, nil, nil
@@ -116,11 +115,8 @@ func (c *consumers) suspend(group string) (resume func()) {
 	}
 }
 
-// close commits and leaves every group.
+// close commits and leaves every group. The cluster is stopping by then, so no other is joined.
 func (c *consumers) close() {
-	c.mu.Lock()
-	c.closed = true
-	c.mu.Unlock()
 	c.leave(func(groupTopic) bool { return true })
 }
 

@@ -157,6 +157,8 @@ def test_consuming_outlives_a_restart_of_kafka(apache_kafka, launch):
     assert seen == everything(800)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("broker", ["apache_kafka"], indirect=True)
 def test_a_topic_that_is_made_again_is_written_and_read_from_its_start(broker, start_proxy):
     proxy, admin = start_proxy("--start-offset=latest"), broker.admin()
     reader, seen = proxy.reader(broker.create_topic()), []
