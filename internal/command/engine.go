@@ -1,3 +1,4 @@
+// Package command holds the binary's commands: the engine's own, with our defaults, and those that we add.
 package command
 
 import (
