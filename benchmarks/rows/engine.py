@@ -59,7 +59,7 @@ def reverse(bench: Bench) -> Result:
     )
 
 
-def input_to_output(batch_size: int, full_count: int) -> Measure:
+def input_to_output(batch_size: int, full_count: int, *, with_processor: bool = False) -> Measure:
     def measure(bench: Bench) -> Result:
         count, exe = bench.size(full_count), str(conda_python("3.14"))
         script = f'def read():\n    for n in range(1, {count + 1}):\n        yield {{"id": n, "text": "hello"}}'
@@ -68,9 +68,11 @@ def input_to_output(batch_size: int, full_count: int) -> Measure:
         printing = python("print(content().decode())", exe=exe)
         mapping = 'root = {"id": counter(), "text": "hello"}'
         generate = {"generate": {"mapping": mapping, "interval": "", "batch_size": batch_size, "count": count}}
+        script_step = [python('root.id = this["id"]', exe=exe)] if with_processor else []
+        mapping_step: list[Config] = [{"mapping": "root.id = this.id"}] if with_processor else []
         return bench.compare(
-            lambda: run_engine(bench, source, [], adding, printing),
-            lambda: run_engine(bench, generate, [], {"drop": {}}),
+            lambda: run_engine(bench, source, script_step, adding, printing),
+            lambda: run_engine(bench, generate, mapping_step, {"drop": {}}),
             count,
         )
 
@@ -88,6 +90,7 @@ def two_workers(mode: str) -> Measure:
 
 default_python = on_file(SCRIPT, default_python=True)
 wide = on_file([python(workloads.WIDE)], [{"mapping": workloads.WIDE_BLOBLANG}], make=data.event, count=100_000)
+three_threads = input_to_output(1, 100_000, with_processor=True)
 
 ROWS = [
     Row("reshape", "reshape", BLOBLANG, on_file(SCRIPT), 2, 3),
@@ -104,4 +107,5 @@ ROWS = [
     Row("heavy-process", "heavy, two `process` workers", "one worker", two_workers("process"), 1.6, 1.9),
     Row("io", "`python` input to `python` output", "`generate` to `drop`", input_to_output(500, 2_000_000), 0.7, 1.5),
     Row("io-single", "the same, batches of one", "`generate` to `drop`", input_to_output(1, 200_000), 0.7, 1.5),
+    Row("io-three", "the same, with a processor between", "`generate`, `mapping`, `drop`", three_threads),
 ]

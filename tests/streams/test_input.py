@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from scripts.conda_python import conda_python
 from tests.streams.helpers import (
     DROP,
     MODES,
@@ -64,6 +65,14 @@ def test_sources_on_each_python(run_config, python_exe):
     names = ["generator_function", "async_generator_function", "state"]
     found = read_each(run_config, {name: python(SOURCES[name][0], exe=python_exe) for name in names})
     assert found == {name: [1, 2] for name in names}
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+def test_an_input_and_an_output_with_gils_of_their_own(run_config):
+    fields = {"mode": "isolated", "exe": str(conda_python("3.14"))}
+    whole = config(numbers(1000, batch_size=30, **fields), output=python("print(this)", **fields))
+    assert delivered(run_config(whole)) == list(range(1000))
 
 
 def test_a_table_is_one_message_and_an_array_is_many(run_config):

@@ -130,10 +130,12 @@ def test_messages_that_an_output_keeps_rejecting_fail_the_run(start_config, wait
 @pytest.mark.parametrize("mode", MODES)
 def test_what_is_left_running_or_open_neither_delays_the_exit_nor_loses_data(run_config, tmp_path, mode):
     init = """
-        import threading, time
+        import atexit, threading, time
         threading.Thread(target=time.sleep, args=[3600]).start()
         file = open("unclosed", "w")
+        atexit.register(open, "exited", "w")
     """
     output = python("print(this, file=file)", init=init, mode=mode)
     assert delivered(run_config(config(numbers(2), output=output, shutdown_timeout="1h"), timeout=60)) == []
     assert lines(tmp_path / "unclosed") == [0, 1]
+    assert (tmp_path / "exited").exists()
