@@ -6,10 +6,12 @@ import json
 import os
 import random
 import threading
+from functools import partial
 
 import pytest
 
 from rp_connect.pipeline import CallbackSink, CSVSource, JSONSource, SourceError
+from rp_connect.pipeline._files.text import decode_blocks
 from tests.pipeline.helpers import collect
 
 PEOPLE = [{"name": "Åsa", "city": "Malmö", "age": "41"}, {"name": "Bo", "city": "Lund", "age": "7"}]
@@ -75,7 +77,6 @@ def test_csv_forms(read, change, delimiter):
         ("a,b\n1\n", [{"a": "1", "b": ""}]),
         ("a,b,c\nx,,\ny,z,\n", [{"a": "x", "b": "", "c": ""}, {"a": "y", "b": "z", "c": ""}]),
         ("Staff list\nname;city\nAl;Oslo\n", [{"name": "Al", "city": "Oslo"}]),
-        ("Sales, March\nitem,count\npen,3\n", [{"item": "pen", "count": "3"}]),
         ("Sales, March\nitem;shop\npen;Oslo\n", [{"item": "pen", "shop": "Oslo"}]),
         ("Sales\n\nitem,2025,2026\npen,3,4\n", [{"item": "pen", "2025": "3", "2026": "4"}]),
         ("{a},'b\n1,2\n", [{"{a}": "1", "'b": "2"}]),
@@ -106,6 +107,8 @@ def test_a_huge_field_and_a_late_accent(read, encoding):
         ("price\n1,5\n2,5\n", "line 2: the row has 2 fields"),
         ("name\nAl\nEk, Bo\nCy\n", "line 3: the row has 2 fields"),
         ("full name\nEk, Bo\nLi, Cy\n", "line 1: this could be the header, or a title.*header_line=2"),
+        ("Sales, March\nitem,count\npen,3\n", "line 1: this could be the header, or a title.*header_line=2"),
+        ("Members, January\nname;age\n", "line 1: this could be the header, or a title.*header_line=2"),
         ("tags\na;b\nc;d\n", "line 1: this could be the header, or a title"),
         ("Staff list\n\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=3"),
         ("# Exported\n# By us\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=3"),
@@ -115,9 +118,8 @@ def test_a_huge_field_and_a_late_accent(read, encoding):
         ("a,b;c\n1,2;3\n", "line 1: both .* could separate the fields; give delimiter="),
         ('a,b\n1,2\n3,"open\n4,5\n', "line 3: a quote is never closed"),
         ('a,b\n"x"y,2\n', "line 2: text follows a closing quote"),
-        (b"a\n\xc3\xa5\n\xe5\n", "line 3: byte 0xe5 is not UTF-8"),
+        (b"a\n\xc3\xa5\n\xe5\n", "line 3: byte 0xe5 is not utf-8"),
         (b"a\n\xc3\xa5\n" + b"x\n" * 50_000 + b"\xe5\n", "line 50003: byte 0xe5 is not utf-8"),
-        ("имя,город\nИван,Москва\n".encode("cp1251"), "line 1: the text is not UTF-8, UTF-16 or Windows-1252"),
         (b"a,b\n1,\x00\n", "line 2: a NUL byte"),
         (b"PK\x03\x04....", "Excel workbook"),
     ],
@@ -151,7 +153,6 @@ def test_whatever_the_csv_module_writes_is_read_back(read):
 
 
 def test_csv_is_read_the_same_wherever_blocks_are_cut(read, monkeypatch):
-    monkeypatch.setattr("rp_connect.pipeline._files.csv_reader._SAMPLE_LINES", 2)
     for seed in range(100):
         rng = random.Random(seed)
         monkeypatch.setattr("rp_connect.pipeline._files.text.BLOCK_BYTES", rng.choice([5, 20, 100]))
@@ -192,6 +193,8 @@ def test_json_forms(read, content, expected):
 def test_json_encodings_and_the_choice_of_lines(read, caplog):
     for encoding in ENCODINGS:
         assert read(JSONSource, json.dumps(PEOPLE, ensure_ascii=False).encode(encoding)) == PEOPLE
+    assert "is read as Windows-1252" in caplog.text
+    caplog.clear()
     assert read(JSONSource, "[1, 2]\n", jsonl=True) == [[1, 2]]
     assert read(JSONSource, "[\n1,\n2\n]\n", "a.jsonl") == [1, 2]
     assert not caplog.text
@@ -251,15 +254,34 @@ def test_a_missing_file_is_named(source, tmp_path):
         collect(source(tmp_path))
 
 
-def test_lines_from_a_pipe_come_as_they_arrive(tmp_path):
+@pytest.mark.parametrize("size", range(2, 12))
+def test_a_character_cut_between_blocks_does_not_change_the_encoding(read, monkeypatch, size):
+    monkeypatch.setattr("rp_connect.pipeline._files.text.BLOCK_BYTES", size)
+    content = "name\nabc€\n".encode()
+    assert read(CSVSource, content) == [{"name": "abc€"}]
+    assert "".join(decode_blocks([content[:size], content[size:]], None, "a response")) == content.decode()
+
+
+@pytest.mark.parametrize(
+    ("source", "top", "line", "record"),
+    [
+        (JSONSource, "", '{"n": 1}', {"n": 1}),
+        (JSONSource, "", "1", 1),
+        (CSVSource, "a,b\n", "1,2", {"a": "1", "b": "2"}),
+        (CSVSource, "Readings\n\na;b\n", "1,5;2", {"a": "1,5", "b": "2"}),
+        (partial(CSVSource, header_line=1), "a\n", "1", {"a": "1"}),
+    ],
+)
+def test_lines_from_a_pipe_come_as_they_arrive(tmp_path, source, top, line, record):
     os.mkfifo(pipe := tmp_path / "pipe")
     seen = threading.Semaphore(0)
 
     def write():
         with pipe.open("w") as file:
-            for number in range(3):
-                print(json.dumps({"n": number}), file=file, flush=True)
+            file.write(top)
+            for _ in range(3):
+                print(line, file=file, flush=True)
                 assert seen.acquire(timeout=30)
 
     threading.Thread(target=write).start()
-    assert collect(JSONSource(pipe), sinks=[CallbackSink(lambda _: seen.release())]) == [{"n": n} for n in range(3)]
+    assert collect(source(pipe), sinks=[CallbackSink(lambda _: seen.release())]) == [record] * 3

@@ -13,8 +13,6 @@ from rp_connect.pipeline._files.csv_layout import find_layout
 from rp_connect.pipeline._files.text import located
 
 MAX_FIELD = 1 << 24
-_SAMPLE_LINES = 300
-_SAMPLE_CHARACTERS = 1 << 23
 
 Row = dict[str, str]
 
@@ -59,11 +57,10 @@ class CSVReader:
         self._queue: deque[list[str]] = deque()
         self._queued = 0  # The lines that the reader has had, or has waiting.
         self._bypassed = 0  # The lines that went by it.
-        sample = self._sample(_SAMPLE_LINES + (header_line or 0))
-        self.delimiter, self._bypassed, self._padded = find_layout(sample, name, delimiter, header_line)
+        self.delimiter, self._bypassed, self._padded = find_layout(self._look_ahead(), name, delimiter, header_line)
         if self._bypassed and header_line is None:
             log.info("%s: the header is on line %d", name, self._bypassed + 1)
-        self._queue = deque([sample[self._bypassed :]])
+        self._queue = deque([list(chain.from_iterable(self._queue))[self._bypassed :]])
         self._queued = len(self._queue[0])
         self._reader = csv.reader(
             chain.from_iterable(self._lines()), delimiter=self.delimiter, skipinitialspace=self._padded, strict=True
@@ -97,12 +94,11 @@ class CSVReader:
     def _line(self) -> int:
         return self._bypassed + self._reader.line_num
 
-    def _sample(self, lines: int) -> list[str]:
-        size = 0
-        while self._queued < lines and size < _SAMPLE_CHARACTERS and (text := next(self._blocks, None)) is not None:
+    def _look_ahead(self) -> Iterator[str]:
+        """Yield lines, which stay in the queue."""
+        for text in self._blocks:
             self._enqueue(text)
-            size += len(text)
-        return list(chain.from_iterable(self._queue))
+            yield from self._queue[-1]
 
     def _enqueue(self, text: str) -> None:
         self._queue.append(io.StringIO(text, newline="").readlines())
@@ -174,7 +170,7 @@ class CSVReader:
         if len(cells) > self._header_width or any(map(str.strip, cells[width:])):
             cause = (
                 f"the row has {len(cells)} fields, but the header names {width}; "
-                f"a field that holds {self.delimiter!r} must be in quotes"
+                f"a field that holds {self.delimiter!r} must be in quotes, and below a title the header needs header_line="
             )
             raise located(self._name, self._line, cause)
         if len(cells) < width:

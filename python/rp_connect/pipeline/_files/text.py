@@ -2,7 +2,7 @@
 
 import codecs
 import json
-import re
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,6 +11,8 @@ from pathlib import Path
 
 from rp_connect.pipeline._errors import ConfigurationError, SourceError
 
+logger = logging.getLogger("rp_connect.pipeline")
+
 BLOCK_BYTES = 1 << 16
 
 _NOT_TEXT = {
@@ -18,8 +20,6 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"\x1f\x8b": "compressed with gzip",
 }
-_UTF8_LETTER = re.compile(rb"[\xc2\xc3\xd0\xd1][\x80-\xbf]|[\xe2-\xef][\x80-\xbf]{2}|\xf0\x9f")
-_OTHER_ALPHABET = re.compile(rb"[\x80-\xff]{4,}")
 
 
 def located(name: object, line: int, cause: str) -> SourceError:
@@ -53,7 +53,7 @@ def decode_blocks(blocks: Iterable[bytes], encoding: str | None, name: object) -
     """
     blocks = iter(blocks)
     head = b""
-    while len(head) < 4 and (more := next(blocks, b"")):
+    while len(head) < 2 and (more := next(blocks, b"")):
         head += more
     for signature, kind in _NOT_TEXT.items():
         if head.startswith(signature):
@@ -65,7 +65,11 @@ def decode_blocks(blocks: Iterable[bytes], encoding: str | None, name: object) -
     started = False
     for block in chain([head], filter(None, blocks), [b""]):
         if decoder is None and not block.isascii():
-            encoding = _choose_encoding(block, name, line)
+            while block[-1] > 0x7F and len(block) < 2 * BLOCK_BYTES and (more := next(blocks, b"")):
+                block += more  # It may end in the middle of a character.
+            encoding = "cp1252" if block.decode("utf-8", "ignore").isascii() else "utf-8"
+            if encoding == "cp1252":
+                logger.warning("%s is not UTF-8, and is read as Windows-1252; give encoding= to settle it", name)
             decoder = codecs.getincrementaldecoder(encoding)()
         try:
             text = decoder.decode(block, final=not block) if decoder else block.decode("ascii")
@@ -81,23 +85,3 @@ def decode_blocks(blocks: Iterable[bytes], encoding: str | None, name: object) -
         line += text.count("\n")
         if text:
             yield text
-
-
-def _choose_encoding(block: bytes, name: object, line: int) -> str:
-    try:
-        text, used = codecs.utf_8_decode(block, "strict", False)
-        # A lone high byte at the end of a short block ends the file, and is no start of a longer character.
-        if used == len(block) or len(block) == BLOCK_BYTES or not text.isascii():
-            return "utf-8"
-        first = used
-    except UnicodeDecodeError as error:
-        first = error.start
-    runs = _OTHER_ALPHABET.findall(block)
-    high_bytes = len(block) - len(block.decode("ascii", "ignore"))
-    if _UTF8_LETTER.search(block):
-        cause = f"byte 0x{block[first]:02x} is not UTF-8, though other text is"
-    elif len(runs) > 2 and 2 * sum(map(len, runs)) > high_bytes:
-        cause = "the text is not UTF-8, UTF-16 or Windows-1252"
-    else:
-        return "cp1252"
-    raise located(name, line + block.count(b"\n", 0, first), f"{cause}; give the file's encoding=")
