@@ -45,6 +45,12 @@ func (s *server) open(id uint32, request string) {
 		s.fail(id, failedConfig, err)
 		return
 	}
+	if opts.Kind == kindInput {
+		if err := checkPatterns(opts.Config, slog.New(logHandler{send: s.log})); err != nil {
+			s.fail(id, failedConnect, err)
+			return
+		}
+	}
 	started, err := s.start(&opts)
 	if err != nil {
 		s.fail(id, failedConfig, errors.New("bad config: "+holderPath.ReplaceAllString(err.Error(), "")))

@@ -47,18 +47,31 @@ func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request fr
 	return nil
 }
 
-// handleProcess answers ("process", handle, messages, columns) with a batch.
+// handleProcess answers ("process", handle, messages, columns) with a batch, and for each of its flagged messages
+// the index of the one that it came from, or -1.
 func (s *server) handleProcess(id uint32, chain *processors, needs frame.Needs, request frame.Tuple) error {
 	batch, err := readBatch(request)
 	if err != nil {
 		return err
 	}
+	sent := batch.Index()
 	chain.process(batch, func(results service.MessageBatch, err error) {
 		if err != nil {
 			s.fail(id, failedRequest, err)
 			return
 		}
-		s.reply(id, nil, func(w *frame.Writer) { writeBatch(w, results, needs) })
+		s.reply(id, nil, func(w *frame.Writer) {
+			w.Begin()
+			writeBatch(w, results, needs)
+			w.Begin()
+			for _, message := range results {
+				if message.GetError() != nil {
+					w.Int(int64(sent.IndexOf(message)))
+				}
+			}
+			w.EndList()
+			w.EndTuple()
+		})
 	})
 	return nil
 }

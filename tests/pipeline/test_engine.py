@@ -90,6 +90,41 @@ def test_a_processor_drops_splits_and_fails_single_records():
     assert "no good" in pipeline.dead_letter_queue[0]["error"]
 
 
+def test_a_chain_of_processors_blames_the_record_that_it_was_given():
+    refuse = {"mapping": 'root = if this.string().contains("4") { throw("four") } else { this }'}
+    double = {"mapping": "root = if this.n == 0 { deleted() } else { this.n * 2 }"}
+    records = [{"n": n} for n in range(4)]
+    pipeline, out = build(records, Processor([double, refuse]), on_error="dead_letter")
+    pipeline.run_sync()
+    assert out == [2, 6]
+    assert [letter["record"] for letter in pipeline.dead_letter_queue] == [{"n": 2}]
+
+    messages = [Message(record, {"from": "here"}) for record in records]
+    with pytest.raises(StageError) as caught:
+        collect(messages, Processor([double, refuse]))
+    assert caught.value.record is messages[2]
+
+    # One message holds all the records here, and the first alone would lose the others.
+    with pytest.raises(StageError) as caught:
+        collect([3, 4], Processor([{"archive": {"format": "json_array"}}, refuse]))
+    assert caught.value.record == [3, 4]
+
+
+def test_a_pattern_that_matches_no_file_is_named(tmp_path, caplog):
+    (tmp_path / "a.txt").write_text("1\n")
+    some, none = tmp_path / "*.txt", tmp_path / "**/*.json"
+    with pytest.raises(SourceError, match=r"no file matches .*\*\.json"):
+        collect(Input({"file": {"paths": [none]}}))
+    for config, expected in [
+        ({"file": {"paths": [some, none]}}, [1]),
+        ({"sequence": {"inputs": [{"file": {"paths": [none]}}, {"file": {"paths": [some]}}]}}, [1]),
+        ({"file": {"paths": [none], "delete_on_finish": True}}, []),
+    ]:
+        caplog.clear()
+        assert collect(Input(config)) == expected
+        assert caplog.messages == [f'no file matches "{none}"']
+
+
 def test_each_part_works_alone(tmp_path):
     async def use():
         ctx, sink = PipelineContext("alone"), Output({"file": {"path": tmp_path / "out"}})

@@ -56,6 +56,16 @@ class Batch:
         return [metadata.get(key) for metadata in self.metadata]
 
 
+class ProcessedBatch(Batch):
+    """What processors made of a batch."""
+
+    def __init__(self, reply: Any) -> None:
+        frame, origins = reply
+        super().__init__(frame)
+        self.origins = {index: origin for index, origin in zip(self.errors, origins, strict=True) if origin >= 0}
+        """By the index of a flagged message, that of the one sent from which it came, if that is known."""
+
+
 class InputBatch(Batch):
     """A batch that awaits its outcome. Only the first `ack`, `nack` or `settle` counts."""
 

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, Self
 
-from rp_connect._link.batch import Batch, Columns, InputBatch, encode
+from rp_connect._link.batch import Columns, InputBatch, ProcessedBatch, encode
 from rp_connect._link.child import GRACE, Child
 from rp_connect._link.errors import EndOfInput, EngineExited, LinkError
 from rp_connect._message import Message
@@ -130,9 +130,10 @@ class Processor(_Component):
         super().__init__(child, handle)
         self._typed = typed
 
-    def submit(self, messages: Iterable[Any], *, columns: Columns | None = None) -> Future[Batch]:
+    def submit(self, messages: Iterable[Any], *, columns: Columns | None = None) -> Future[ProcessedBatch]:
         """Queue `messages` as one batch, without waiting. Batches run in order. Arguments are as for an output."""
-        return self._child.call("process", self._handle, *encode(messages, columns, self._typed), convert=Batch)
+        encoded = encode(messages, columns, self._typed)
+        return self._child.call("process", self._handle, *encoded, convert=ProcessedBatch)
 
     def process(self, messages: Iterable[Any], *, columns: Columns | None = None) -> list[Message]:
         """Return what `messages` become."""

@@ -229,22 +229,13 @@ class Processor(_EnginePart["_link.Processor"], BaseStage):
                 return await self.process_list(records[:half], ctx) + await self.process_list(records[half:], ctx)
             batch = await asyncio.wrap_future(reply)
         results = records_of(batch, Message in set(map(type, records)), lambda error: StageError(error, self.name))
-        if batch.errors:
-            self._blame_inputs(records, batch, results)
+        if batch.origins and not _merges(self.config):
+            for index, origin in batch.origins.items():
+                results[index] = Failure(records[origin], results[index].error)
         return results
 
     def _connect(self, link: "_link.Link") -> "_link.Processor":
         return link.processor(self.config, resources=self.resources)
-
-    def _blame_inputs(self, records: Records, batch: "_link.Batch", results: Records) -> None:
-        """Give each failure the record that was sent, which the message still holds unless a processor changed it."""
-        from rp_connect._message import Message
-        from rp_connect._runtime.values import to_content
-
-        sent = {to_content(record): record for record in records if not isinstance(record, Message)}
-        for index in batch.errors:
-            record, error = results[index]
-            results[index] = Failure(sent.get(batch.messages[index].content, record), error)
 
     @contextmanager
     def _engine_alive(self) -> Iterator[None]:
@@ -331,6 +322,13 @@ def _require_config(config: Any, part: str) -> Any:
     if not isinstance(config, Mapping):
         raise ConfigurationError(f"{part} needs a dict with a component's name as a key, got a {type(config).__name__}")
     return config
+
+
+def _merges(config: Any) -> bool:
+    """Return whether a message may hold several records, so that its dead letter must be the whole of it."""
+    if isinstance(config, Mapping):
+        return "archive" in config or _merges(list(config.values()))
+    return isinstance(config, list | tuple) and any(map(_merges, config))
 
 
 def _resumes(config: Any) -> bool:
