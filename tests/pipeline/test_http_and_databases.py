@@ -168,6 +168,8 @@ def test_sqlite_stores_the_types_that_it_lacks_as_text(tmp_path):
         reader.execute("CREATE TABLE t (a)")
         with pytest.raises(ConfigurationError, match="got a connection"):
             DatabaseSink("t", reader)
+        with pytest.raises(SinkError, match="into t: a record has no fields"):
+            collect([{}], sinks=[DatabaseSink("t", connect)])
         values = [Decimal("0.10"), UUID(int=1), {1}, b"x", None]
         collect([{"a": value} for value in values], sinks=[DatabaseSink("t", connect)])
         assert [a for (a,) in reader.execute("SELECT a FROM t")] == ["0.10", str(UUID(int=1)), "[1]", b"x", None]

@@ -1,6 +1,7 @@
 """Running, stopping, and what errors do."""
 
 import asyncio
+import io
 import itertools
 import pickle
 import sqlite3
@@ -353,6 +354,12 @@ def test_polling_expands_lists_and_iterators():
 def test_the_console(capsys):
     collect([1, {"a": 2}], sinks=[ConsoleSink("> ")])
     assert capsys.readouterr() == ("> 1\n> {'a': 2}\n", "")
+
+
+def test_the_console_escapes_what_it_cannot_show(monkeypatch):
+    monkeypatch.setattr("sys.stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    collect(["Åsa"], sinks=[ConsoleSink()])
+    assert console.buffer.getvalue() == b"\\xc5sa\n"
 
 
 def test_many_stages_join():

@@ -57,6 +57,8 @@ class DatabaseSink(BatchingSink):
     def _prepare(self, records: Records) -> Records:
         if set(map(type, records)) != {dict}:
             records = list(map(self._as_mapping, records))
+        if not all(records):
+            raise SinkError(f"cannot insert into {self.table}: a record has no fields")
         return [(tuple(record), tuple(record.values())) for record in records]
 
     def _as_mapping(self, record: Any) -> Mapping[Any, Any]:

@@ -117,4 +117,6 @@ class ConsoleSink(BaseSink):
         self.prefix = prefix
 
     async def write_list(self, records: Records, ctx: PipelineContext) -> None:
-        print("\n".join([f"{self.prefix}{record}" for record in records]), flush=True)
+        text = "\n".join([f"{self.prefix}{record}" for record in records])
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
