@@ -68,9 +68,9 @@ def find_layout(lines: Iterator[str], name: object, delimiter: str | None, heade
             if not _are_titles(titles, header, below, name):
                 break
             # "Sales, March" is as wide as a table of two columns.
-            if header.spaced and not (header_line or titles or below.spaced or below.has_number):
-                if (third := next(readers[mark], None)) and third.has_number:
-                    raise _title_or_header(name, header, below)
+            may_be_title = header.spaced and not (header_line or titles or below.spaced or below.has_number)
+            if may_be_title and (third := next(readers[mark], None)) and third.has_number:
+                raise _title_or_header(name, header, below)
             return _layout(mark, header, below)
 
     # A single column, a header alone, or rows of another width, which the reader reports.

@@ -170,7 +170,8 @@ class CSVReader:
         if len(cells) > self._header_width or any(map(str.strip, cells[width:])):
             cause = (
                 f"the row has {len(cells)} fields, but the header names {width}; "
-                f"a field that holds {self.delimiter!r} must be in quotes, and below a title the header needs header_line="
+                f"a field that holds {self.delimiter!r} must be in quotes, "
+                "and a header that was not found below a title needs header_line="
             )
             raise located(self._name, self._line, cause)
         if len(cells) < width:
