@@ -109,6 +109,7 @@ def test_a_huge_field_and_a_late_accent(read, encoding):
         ("full name\nEk, Bo\nLi, Cy\n", "line 1: this could be the header, or a title.*header_line=2"),
         ("Sales, March\nitem,count\npen,3\n", "line 1: this could be the header, or a title.*header_line=2"),
         ("Members, January\nname;age\n", "line 1: this could be the header, or a title.*header_line=2"),
+        ("Who,,Cost\nid,name,price\n1,Al,2\n", "line 1: this could be the header, or a title.*header_line=2"),
         ("tags\na;b\nc;d\n", "line 1: this could be the header, or a title"),
         ("Staff list\n\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=3"),
         ("# Exported\n# By us\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=3"),

@@ -67,8 +67,9 @@ def find_layout(lines: Iterator[str], name: object, delimiter: str | None, heade
             *titles, header, below = tables[mark]
             if not _are_titles(titles, header, below, name):
                 break
-            # "Sales, March" is as wide as a table of two columns.
-            may_be_title = header.spaced and not (header_line or titles or below.spaced or below.has_number)
+            # "Sales, March" is as wide as a table of two columns, and so are headings that each span several.
+            is_odd = (header.spaced and not below.spaced) or "" in header.cells[1 : header.filled]
+            may_be_title = is_odd and not (header_line or below.has_number)
             if may_be_title and (third := next(readers[mark], None)) and third.has_number:
                 raise _title_or_header(name, header, below)
             return _layout(mark, header, below)
