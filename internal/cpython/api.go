@@ -20,10 +20,10 @@ func (f function) call(arguments ...uintptr) uintptr {
 
 // status is PyStatus.
 type status struct {
-	kind     int32
-	function *byte
-	message  *byte
-	exitCode int32
+	kind    int32
+	_       *byte // The function that failed.
+	message *byte
+	_       int32 // An exit code.
 }
 
 func (s status) err(doing string) error {

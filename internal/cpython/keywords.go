@@ -9,11 +9,10 @@ const (
 
 // keywordParser is _PyArg_Parser in 3.12, followed by the empty list of keywords that it points to.
 type keywordParser struct {
-	initialized int32
-	format      uintptr
-	keywords    uintptr
-	_           [6]uintptr
-	noKeywords  uintptr
+	_          [2]uintptr
+	keywords   uintptr
+	_          [6]uintptr
+	noKeywords uintptr
 }
 
 // openKeywordLock cures a deadlock in Python 3.12, and needs the main GIL.

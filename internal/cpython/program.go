@@ -38,7 +38,7 @@ type methodDefinition struct {
 	name     *byte
 	function uintptr
 	flags    int32
-	doc      *byte
+	_        *byte // Its docstring.
 }
 
 // hostDefinition lives in C's memory, since Python keeps its address.

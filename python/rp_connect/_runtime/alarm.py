@@ -55,7 +55,7 @@ class _FatalAlarm(Alarm):
     def __init__(self) -> None:
         import signal
 
-        self._set = lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds)
+        self._set: Callable[[float], object] = lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds)
 
     def arm(self, seconds: float) -> None:
         self._set(seconds)

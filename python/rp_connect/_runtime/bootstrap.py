@@ -4,7 +4,7 @@ It is run as text, before the package can be imported.
 """
 
 import sys
-from _imp import _fix_co_filename
+from _imp import _fix_co_filename  # type: ignore[attr-defined]
 from _pickle import loads
 from importlib.machinery import ModuleSpec, SourceFileLoader
 
