@@ -121,6 +121,7 @@ def test_a_huge_field_and_a_late_accent(read, encoding):
         ('a,b\n"x"y,2\n', "line 2: text follows a closing quote"),
         (b"a\n\xc3\xa5\n\xe5\n", "line 3: byte 0xe5 is not utf-8"),
         (b"a\n\xc3\xa5\n" + b"x\n" * 50_000 + b"\xe5\n", "line 50003: byte 0xe5 is not utf-8"),
+        ("имя,город\nИван,Москва\n".encode("cp1251"), "line 1: the text is not UTF-8, UTF-16 or Windows-1252"),
         (b"a,b\n1,\x00\n", "line 2: a NUL byte"),
         (b"PK\x03\x04....", "Excel workbook"),
     ],

@@ -49,7 +49,7 @@ class Runner(Worker):
             if not self.is_async:
                 self.handler.step = self.alarm.limit(self.handler.step, self.spec.timeout)
                 self.handler.pieces = None
-        return vars(self.handler.needs)
+        return dict(vars(self.handler.needs))
 
     def _make_handler(self) -> Handler:
         script, namespace = self._script, self.namespace

@@ -3,6 +3,7 @@
 import codecs
 import json
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,6 +16,7 @@ logger = logging.getLogger("rp_connect.pipeline")
 
 BLOCK_BYTES = 1 << 16
 
+_FOREIGN_WORD = re.compile(rb"[\xc0-\xff]{4}")  # No Western word has four accented letters in a row.
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -69,6 +71,9 @@ def decode_blocks(blocks: Iterable[bytes], encoding: str | None, name: object) -
                 block += more  # It may end in the middle of a character.
             encoding = "cp1252" if block.decode("utf-8", "ignore").isascii() else "utf-8"
             if encoding == "cp1252":
+                if word := _FOREIGN_WORD.search(block):
+                    cause = "the text is not UTF-8, UTF-16 or Windows-1252; give the file's encoding="
+                    raise located(name, line + block.count(b"\n", 0, word.start()), cause)
                 logger.warning("%s is not UTF-8, and is read as Windows-1252; give encoding= to settle it", name)
             decoder = codecs.getincrementaldecoder(encoding)()
         try:
