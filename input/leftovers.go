@@ -2,9 +2,10 @@ package input
 
 import (
 	"context"
-	"encoding/json"
 	"sync"
 	"time"
+
+	"gopkg.in/yaml.v3"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/component"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
@@ -29,7 +30,7 @@ func heirOf(s *component.Settings) string {
 	if s.Stream != "" {
 		identity = append(identity, s.Stream, s.Script, s.Function, s.Name, s.Args, s.Serializer)
 	}
-	key, _ := json.Marshal(identity)
+	key, _ := yaml.Marshal(identity) // JSON lacks some of what `args` can hold.
 	return string(key)
 }
 

@@ -96,7 +96,10 @@ func parseSettings(kind Kind, fields map[string]any) (*Settings, []string) {
 	if s.Pickle && s.Serializer == "bloblang" {
 		s.Serializer = "pickle"
 	}
-	return s, append(problems, s.problems()...)
+	if len(problems) > 0 {
+		return s, problems
+	}
+	return s, s.problems()
 }
 
 func (s *Settings) problems() (problems []string) {
@@ -147,10 +150,11 @@ func (s *Settings) spec(args any) map[string]any {
 		script = *s.Script
 	}
 	unset, set := launch.Variables(script + s.Init + s.Close)
+	_, inArgs := launch.Variables(fmt.Sprint(args))
 	return map[string]any{
 		"kind": string(s.Kind), "script": script, "function": s.Function, "init": s.Init, "close": s.Close, "args": args,
 		"name": s.Name, "serializer": s.Serializer, "batch": bool(s.Batch), "batch_size": s.BatchSize,
 		"concurrency": s.Concurrency, "timeout": s.Timeout.Value().Seconds(),
-		"folders": launch.Folders(), "unset_variables": unset, "set_variables": set,
+		"folders": launch.Folders(), "unset_variables": unset, "set_variables": set, "args_variables": inArgs,
 	}
 }

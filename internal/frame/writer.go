@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"math/big"
 	"slices"
@@ -122,6 +123,8 @@ func (w *Writer) Value(value any) {
 		w.EndTuple()
 	case map[string]any:
 		w.dict(v)
+	case map[any]any:
+		w.dictOfAnyKeys(v)
 	default:
 		if !w.typed(value) {
 			w.throughJSON(value)
@@ -210,6 +213,17 @@ func (w *Writer) dict(values map[string]any) {
 	}
 	w.buf = append(w.buf, opDict)
 	w.keys = w.keys[:start]
+}
+
+// dictOfAnyKeys writes what YAML makes of a mapping like {404: missing}.
+func (w *Writer) dictOfAnyKeys(values map[any]any) {
+	byText := func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
+	w.Begin()
+	for _, key := range slices.SortedFunc(maps.Keys(values), byText) {
+		w.Value(key)
+		w.Value(values[key])
+	}
+	w.buf = append(w.buf, opDict)
 }
 
 func (w *Writer) entry(key string, value any) {

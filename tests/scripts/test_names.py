@@ -130,6 +130,19 @@ def test_args_are_data(run_script):
     assert values(run_script("root = [args, limit]", init="limit = args['limit']", args=args)) == [[args, 3]]
 
 
+def test_a_table_in_args_may_have_numbers_for_keys(run_config):
+    config = """
+input: {stdin: {}}
+pipeline:
+  processors:
+    - python:
+        script: root = args["reasons"][this]["text"]
+        args: {reasons: {200: {text: fine}, 404: {text: missing}}}
+http: {enabled: false}
+"""
+    assert run_config(config, "404\n").stdout == "missing\n"
+
+
 def test_the_helpers_are_the_ones_in_the_package(run_script):
     script = "import rp_connect as p\nroot = [p.Message is Message, p.cache is cache, p.metrics is metrics]"
     assert values(run_script(script)) == [[True] * 3]

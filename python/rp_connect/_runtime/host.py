@@ -28,7 +28,7 @@ class Host:
         self.worker_id = worker_id
         self.prints_to_stdout = prints_to_stdout
         self.variables: dict[str, str] = {}
-        """What the engine substituted into the worker's code, which may be secret."""
+        """What the engine substituted into the worker's code and `args`, which may be secret."""
         self.holds_measures = False
         """While true, metrics wait for `send_measures`, so that a frame's worth cross together."""
         self.measures: deque[tuple[tuple[str, ...], float]] = deque()

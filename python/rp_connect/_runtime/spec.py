@@ -26,6 +26,8 @@ class Spec:
     """Each ``${NAME}`` in the config that had no value, with its defaults if those are known."""
     set_variables: dict[str, str]
     """Each ``${NAME}`` whose value is in the inline code."""
+    args_variables: dict[str, str]
+    """Each ``${NAME}`` whose value is in ``args``."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self.__dict__.update(fields)

@@ -20,7 +20,7 @@ class Worker:
     def __init__(self, worker_id: int, spec: Spec) -> None:
         self.spec = spec
         self.host = host.Host(worker_id, prints_to_stdout=spec.kind == "output")
-        self.host.variables = spec.set_variables
+        self.host.variables = spec.set_variables | spec.args_variables
         self.report = Reporter(self.host)
         self.is_async = False
         self.namespace = Namespace(worker_id, spec)
