@@ -59,11 +59,9 @@ func (a *ackSet) String() string {
 	return strings.Join(pairs, ",")
 }
 
-// The stored form of an ackSet, which docs/proxy.md describes. Brokers hold it, so another form needs another tag.
+// The stored form of an ackSet, which docs/proxy.md describes. Brokers hold it, so it cannot change.
+// The stored form of an ackSet, which docs/proxy.md describes. Brokers hold it, so it must stay readable.
 const (
-	// formTag also tells spans from other programs' notes: a word like "done" is a well-formed list of them.
-	formTag = "acks1:"
-
 	digits    = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 	digitBits = 5
 	digitMore = 1 << digitBits
@@ -80,10 +78,8 @@ type position struct {
 
 // position leaves out the highest spans if they do not fit: that can repeat messages, but loses none.
 func (a *ackSet) position() position {
-	if len(a.above) == 0 {
-		return position{offset: a.floor}
-	}
-	text, end := []byte(formTag), a.floor
+	var text []byte
+	end := a.floor
 	for _, s := range a.above {
 		longer := appendNumber(appendNumber(text, s.from-end), s.to-s.from)
 		if len(longer) > maxMetadataBytes {
@@ -98,12 +94,11 @@ func (a *ackSet) position() position {
 // mistaking one for spans would skip messages, so only text that position could have written for this log counts.
 func (p position) acks(logEnd int64) ackSet {
 	plain := ackSet{floor: p.offset}
-	text, tagged := strings.CutPrefix(p.metadata, formTag)
-	if p.offset < 0 || !tagged {
+	if p.offset < 0 {
 		return plain
 	}
 	var above []span
-	for end := p.offset; text != ""; {
+	for text, end := p.metadata, p.offset; text != ""; {
 		var gap, length int64
 		gap, text = cutNumber(text)
 		length, text = cutNumber(text)

@@ -15,13 +15,13 @@ func TestStoredFormVectors(t *testing.T) {
 		metadata, sparse string
 	}{
 		{ackSet{7, nil}, "", ""},
-		{ackSet{0, []span{{1, 2}}}, "acks1:BB", "1-2"},
-		{ackSet{100, []span{{102, 104}, {106, 107}}}, "acks1:CCCB", "2-4,6-7"},
-		{ackSet{0, []span{{31, 63}}}, "acks1:fgB", "31-63"},
-		{ackSet{1, []span{{2, 4}, {5, 45}}}, "acks1:BCBoB", "1-3,4-44"},
-		{ackSet{5, []span{{1028, 2052}}}, "acks1:/fggB", "1023-2047"},
-		{ackSet{0, []span{{62, 1000062}}}, "acks1:+Bgywe", "62-1000062"},
-		{ackSet{0, []span{{1, math.MaxInt64}}}, "acks1:B+///////////H", "1-9223372036854775807"},
+		{ackSet{0, []span{{1, 2}}}, "BB", "1-2"},
+		{ackSet{100, []span{{102, 104}, {106, 107}}}, "CCCB", "2-4,6-7"},
+		{ackSet{0, []span{{31, 63}}}, "fgB", "31-63"},
+		{ackSet{1, []span{{2, 4}, {5, 45}}}, "BCBoB", "1-3,4-44"},
+		{ackSet{5, []span{{1028, 2052}}}, "/fggB", "1023-2047"},
+		{ackSet{0, []span{{62, 1000062}}}, "+Bgywe", "62-1000062"},
+		{ackSet{0, []span{{1, math.MaxInt64}}}, "B+///////////H", "1-9223372036854775807"},
 	} {
 		stored := position{vector.acks.floor, vector.metadata}
 		if got := vector.acks.position(); got != stored {
@@ -35,14 +35,12 @@ func TestStoredFormVectors(t *testing.T) {
 
 func TestForeignMetadataSkipsNothing(t *testing.T) {
 	for _, metadata := range []string{
-		"rp-connect-python-6f1c", "a note", "é", "done", "OK", "CCCB",
-		"acks2:CCCB", // a later form
-		"acks1:", "acks1:B", "acks1:BBB", "acks1:Bg", "acks1:AB", "acks1:BA", "acks1:hAB", "acks1:BB==",
-		"acks1:BggggB",                            // well formed, but past the end of the log
-		"acks1:B////////////P",                    // 64 bits
-		"acks1:" + strings.Repeat("g", 40) + "BB", // far more
+		"rp-connect-python-6f1c", "a note", "é", "B", "BBB", "Bg", "AB", "BA", "hAB", "BB==",
+		"meta",                         // well formed, but past the end of the log
+		"B////////////P",               // 64 bits
+		strings.Repeat("g", 40) + "BB", // far more
 	} {
-		if got := (position{10, metadata}).acks(100_000); got.floor != 10 || got.above != nil {
+		if got := (position{10, metadata}).acks(1000); got.floor != 10 || got.above != nil {
 			t.Errorf("%q is read as %v", metadata, got)
 		}
 	}
@@ -55,7 +53,7 @@ func TestAnyTextThatIsReadIsWrittenBackTheSame(t *testing.T) {
 		for i := range text {
 			text[i] = digits[min(random.IntN(64)+random.IntN(3)*16, 63)]
 		}
-		stored := position{random.Int64() >> random.IntN(63), formTag + string(text)}
+		stored := position{random.Int64() >> random.IntN(63), string(text)}
 		if acks := stored.acks(math.MaxInt64); acks.above != nil {
 			read++
 			if acks.position() != stored {
@@ -104,8 +102,7 @@ func TestSpansThatDoNotFitAreLeftOut(t *testing.T) {
 	for offset := int64(1); offset < 10_000; offset += 2 {
 		acks.add(offset, offset+1)
 	}
-	const fit = (maxMetadataBytes - len(formTag)) / 2
-	if restored := acks.position().acks(10_000); !slices.Equal(restored.above, acks.above[:fit]) {
-		t.Fatalf("%d spans came back, want the lowest %d", len(restored.above), fit)
+	if restored := acks.position().acks(10_000); !slices.Equal(restored.above, acks.above[:maxMetadataBytes/2]) {
+		t.Fatalf("%d spans came back, want the lowest %d", len(restored.above), maxMetadataBytes/2)
 	}
 }

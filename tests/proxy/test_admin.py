@@ -7,12 +7,12 @@ from tests.support import wait_until
 
 def test_offsets_are_set_and_read(broker, proxy):
     reader = proxy.reader(filled_topic(broker, 30, partitions=3))
-    reader.set_offset(partition=0, offset=4, metadata="acks1:BC", lag=99, sparse_acks="7-8")
+    reader.set_offset(partition=0, offset=4, metadata="BC", lag=99, sparse_acks="7-8")
     reader.set_offset(partition=1, offset=-2, metadata="a note")
 
     common = {"begin": 0, "end": 10, "count": 10}
     assert list(reader.offsets()) == [
-        pb.PartitionOffset(partition=0, offset=4, lag=6, metadata="acks1:BC", sparse_acks="1-3", **common),
+        pb.PartitionOffset(partition=0, offset=4, lag=6, metadata="BC", sparse_acks="1-3", **common),
         pb.PartitionOffset(partition=1, offset=-2, lag=10, metadata="a note", **common),
         pb.PartitionOffset(partition=2, offset=-1, lag=0, **common),
     ]
@@ -22,7 +22,7 @@ def test_a_running_group_is_moved(broker, start_proxy):
     reader = start_proxy("--start-offset=latest").reader(filled_topic(broker, 5))
     reader.set_offset(offset=-2)
     assert offsets_of(reader.take(5, auto_ack=True)) == [0, 1, 2, 3, 4]
-    reader.set_offset(offset=2, metadata="by hand")
+    reader.set_offset(offset=2, metadata="by-hand")
     assert offsets_of(reader.take(3)) == [2, 3, 4]
 
 

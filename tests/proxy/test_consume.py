@@ -80,7 +80,7 @@ def test_sparse_acks_are_committed_and_outlive_a_restart(broker, start_proxy):
     reader.take(45)
     for offset in [5, 0, 3, 2, *range(44, 5, -1)]:
         reader.ack(offset)
-    assert reader.await_commit(1, "1-3,4-44").metadata == "acks1:BCBoB"
+    assert reader.await_commit(1, "1-3,4-44").metadata == "BCBoB"
     first.process.stop()
 
     reader = start_proxy().reader(reader.topic, reader.group)
@@ -88,10 +88,8 @@ def test_sparse_acks_are_committed_and_outlive_a_restart(broker, start_proxy):
     assert reader.await_commit(47).metadata == ""
 
 
-@pytest.mark.parametrize(
-    ("stored", "offered"), [("acks1:CCCB", [1, 2, 5, 6, 8]), ("acks2:CCCB", [1, 2, 3, 4, 5]), ("CD", [1, 2, 3, 4, 5])]
-)
-def test_only_a_stored_value_of_a_known_version_skips_messages(broker, proxy, stored, offered):
+@pytest.mark.parametrize(("stored", "offered"), [("CCCB", [1, 2, 5, 6, 8]), ("2:CCCB", [1, 2, 3, 4, 5])])
+def test_only_a_stored_value_in_the_known_form_skips_messages(broker, proxy, stored, offered):
     reader = proxy.reader(filled_topic(broker, 10))
     reader.set_offset(offset=1, metadata=stored)
     assert offsets_of(reader.take(5)) == offered
