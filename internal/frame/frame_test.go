@@ -161,7 +161,7 @@ func TestABatchHoldsOnlyWhatIsNeeded(t *testing.T) {
 
 func TestEveryCutOfAFrameIsRefused(t *testing.T) {
 	whole := throughPython(t, Encode(nil), `[{"a": (1, 2**70, 1.5)}, b"xyz", "é", typed(__import__("decimal").Decimal(1))]`)
-	for size := range len(whole) {
+	for size := range whole {
 		if value, err := Decode(whole[:size]); err == nil {
 			t.Errorf("the first %d bytes gave %#v", size, value)
 		}
