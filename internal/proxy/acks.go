@@ -60,7 +60,6 @@ func (a *ackSet) String() string {
 }
 
 // The stored form of an ackSet, which docs/proxy.md describes. Brokers hold it, so it cannot change.
-// The stored form of an ackSet, which docs/proxy.md describes. Brokers hold it, so it must stay readable.
 const (
 	digits    = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 	digitBits = 5
