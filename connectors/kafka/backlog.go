@@ -225,10 +225,12 @@ func (b *backlog) settle(f *flight) {
 	})
 }
 
-// progress records that a flight is dealt with up to and including one record.
-func (b *backlog) progress(f *flight, r *kgo.Record) {
+// progress records that a flight is dealt with before an offset.
+func (b *backlog) progress(f *flight, epoch int32, offset int64) {
 	b.change(func() {
-		f.reached = kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset + 1}
+		if offset > f.reached.Offset {
+			f.reached = kgo.EpochOffset{Epoch: epoch, Offset: offset}
+		}
 		b.markReached(f.partition)
 	})
 }

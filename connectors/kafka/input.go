@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"context"
+	"reflect"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -65,6 +67,10 @@ type origin struct {
 	context.Context
 	record *kgo.Record
 	flight *flight
+
+	// counted is set when the engine asks how many messages this one stands for. It asks once an output has
+	// taken it, and when `archive` merges others into it. Nothing else shows that a merge took place.
+	counted atomic.Bool
 }
 
 type originKey struct{}
@@ -80,7 +86,10 @@ func (o *origin) Value(key any) any {
 	case originKey:
 		return o
 	case kafkamsg.ProgressKey:
-		return func() { o.flight.backlog.progress(o.flight, o.record) }
+		return func() { o.flight.backlog.progress(o.flight, o.record.LeaderEpoch, o.record.Offset+1) }
+	}
+	if reflect.TypeOf(key).Name() == "batchedCountKeyType" { // The engine keeps the type to itself.
+		o.counted.Store(true)
 	}
 	return o.Context.Value(key)
 }
@@ -98,7 +107,7 @@ func (f *flight) messages() service.MessageBatch {
 		if i == 0 || !r.Timestamp.Equal(f.records[i-1].Timestamp) {
 			millis, seconds = r.Timestamp.UnixMilli(), r.Timestamp.Unix()
 		}
-		origins[i] = origin{context.Background(), r, f}
+		origins[i] = origin{Context: context.Background(), record: r, flight: f}
 		msg := service.NewMessage(r.Value).WithContext(&origins[i])
 		for _, header := range r.Headers {
 			if header.Value == nil {
@@ -121,5 +130,6 @@ func (f *flight) messages() service.MessageBatch {
 		msg.MetaSetMut(kafkamsg.Tombstone, r.Value == nil)
 		batch[i] = msg
 	}
+	f.origins = origins
 	return batch
 }

@@ -47,6 +47,7 @@ type flight struct {
 	backlog       *backlog
 	partition     *partition
 	records       []*kgo.Record // those not yet delivered
+	origins       []origin      // of those records' messages
 	highWatermark int64
 	next          kgo.EpochOffset // what to commit once it is settled
 	reached       kgo.EpochOffset // what to commit meanwhile, if its first records are done
@@ -114,7 +115,7 @@ func (p *partition) launch(room int) *flight {
 
 // settle finishes a flight, and returns the offset to commit if that has moved.
 func (p *partition) settle(f *flight) (next kgo.EpochOffset, moved bool) {
-	f.settled, f.inPipeline, f.records = true, false, nil
+	f.settled, f.inPipeline, f.records, f.origins = true, false, nil, nil
 	p.flyingBytes -= f.bytes
 	if time.Since(f.launched) > quickBatch {
 		p.growth = 0

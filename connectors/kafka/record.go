@@ -14,6 +14,12 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 )
 
+// The most that the protocol adds to a record that is alone in its batch, and to each of its headers.
+const (
+	recordFraming = 90
+	headerFraming = 10
+)
+
 // recordTemplate makes records of messages.
 type recordTemplate struct {
 	topic, key, partition, timestamp *service.InterpolatedString // nil where not set
@@ -121,8 +127,8 @@ func (t *recordTemplate) forBatch(batch service.MessageBatch) func(int, *kgo.Rec
 		}
 		r.Headers = t.recordHeaders(batch[i])
 		// The client would find this too, but only once the records after it had been sent.
-		if size := recordSize(r) - recordOverhead; size > int(t.maxBytes) {
-			return fmt.Errorf("MESSAGE_TOO_LARGE: the record has %d bytes, and %s is %d", size, fieldMaxMessageBytes, t.maxBytes)
+		if size := recordSize(r) - recordOverhead + recordFraming + len(r.Headers)*headerFraming; size > int(t.maxBytes) {
+			return fmt.Errorf("MESSAGE_TOO_LARGE: the record takes %d bytes with its framing, and %s is %d", size, fieldMaxMessageBytes, t.maxBytes)
 		}
 		return nil
 	}

@@ -22,12 +22,14 @@ func (in *input) acknowledge(f *flight, err error) {
 	case len(f.overtakers) > 0:
 		again := f.overtakers
 		f.overtakers = nil
-		slices.SortFunc(again, func(a, b *kgo.Record) int { return cmp.Compare(a.Offset, b.Offset) })
+		slices.SortFunc(again, byOffset)
 		f.backlog.replay(f, again, 0)
 	default:
 		f.backlog.settle(f)
 	}
 }
+
+func byOffset(a, b *kgo.Record) int { return cmp.Compare(a.Offset, b.Offset) }
 
 func (in *input) reject(f *flight, err error) {
 	rejected := f.rejected(err)
@@ -39,6 +41,10 @@ func (in *input) reject(f *flight, err error) {
 	}
 	if f.halts {
 		f.overtakers = append(f.overtakers, overtakers(f.records, rejected)...)
+	}
+	// A halt may outlast the process, which should not then repeat the records before it.
+	if first := slices.MinFunc(append(rejected[:1:1], f.overtakers...), byOffset); first != f.records[0] {
+		f.backlog.progress(f, first.LeaderEpoch, first.Offset)
 	}
 	f.rejections++
 	if f.rejections&(f.rejections-1) == 0 { // Ever more rarely: the 1st, 2nd, 4th, 8th...
@@ -53,26 +59,29 @@ func (f *flight) rejected(err error) []*kgo.Record {
 	if !ok {
 		return f.records
 	}
-	failed := map[*kgo.Record]bool{}
+	failed, seen := map[*origin]bool{}, map[*origin]bool{}
+	merged := false
 	//nolint:staticcheck // Its successor passes over failed messages that it cannot trace, which would lose them.
 	batchErr.WalkMessages(func(_ int, msg *service.Message, err error) bool {
-		if err == nil {
-			return true
-		}
-		if from := originOf(msg); from != nil {
-			failed[from.record] = true
-		} else {
-			failed[nil] = true
+		from := originOf(msg)
+		if seen[from] = true; err != nil {
+			failed[from] = true
+			merged = merged || from != nil && from.counted.Load()
 		}
 		return true
 	})
+	// Messages that all lead back to one record may have been made of the whole batch, as by `from_all`.
+	if failed[nil] || len(seen) == 1 {
+		return f.records
+	}
 	var rejected []*kgo.Record
-	for _, r := range f.records {
-		if failed[r] {
-			rejected = append(rejected, r)
+	for i := range f.origins {
+		// An archive leads back only to its first record. Any that no output has taken may be in it too.
+		if from := &f.origins[i]; failed[from] || merged && !from.counted.Load() {
+			rejected = append(rejected, from.record)
 		}
 	}
-	if len(rejected) == 0 || failed[nil] {
+	if len(rejected) == 0 {
 		return f.records
 	}
 	return rejected

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -33,8 +34,9 @@ func init() {
 
 func sharedFields() []*service.ConfigField {
 	return []*service.ConfigField{
+		// Secret, as the engine finds a URL's password only if it has no character such as `/`.
 		service.NewURLField(fieldURL).
-			Description("The schema registry's address.").Example("http://localhost:8081"),
+			Description("The schema registry's address, which may hold a login.").Example("http://localhost:8081").Secret(),
 		service.NewStringEnumField(fieldPart, "value", "key").
 			Description("What to work on: the message's content, or its `kafka_key` metadata.").
 			Default("value").Example("key"),
@@ -59,7 +61,11 @@ func sharedConfig(conf *service.ParsedConfig, log *service.Logger) (c *client, o
 		return nil, false, err
 	}
 	// The address is not quoted, as it may hold a password.
-	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	parsed, err := url.Parse(address)
+	if strings.Contains(address, "@") && (err != nil || parsed.User == nil) {
+		return nil, false, fmt.Errorf("%s has a login that cannot be read: percent-encode it, or use %s", fieldURL, fieldBasicAuth)
+	}
+	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, false, fmt.Errorf("%s must be like http://localhost:8081 or https://registry.example.com", fieldURL)
 	}
 

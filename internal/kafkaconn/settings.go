@@ -66,8 +66,8 @@ func FromConfig(conf *service.ParsedConfig) (Settings, error) {
 	if s.Brokers = SplitCommas(brokers); len(s.Brokers) == 0 {
 		return s, fmt.Errorf("%s is empty: it needs at least one address, such as localhost:9092", fieldSeedBrokers)
 	}
-	if strings.Contains(strings.Join(s.Brokers, ","), "://") { // It is not quoted, as a URL may hold a password.
-		return s, fmt.Errorf("%s takes addresses such as localhost:9092, with no scheme: %s and %s set the protocol", fieldSeedBrokers, fieldTLS, fieldSASL)
+	if strings.ContainsAny(strings.Join(s.Brokers, ","), "/@") { // It is not quoted, as a URL may hold a password.
+		return s, fmt.Errorf("%s takes addresses such as localhost:9092, with no scheme or login: %s and %s set those", fieldSeedBrokers, fieldTLS, fieldSASL)
 	}
 	if s.ClientID, err = conf.FieldString(fieldClientID); err != nil {
 		return s, err

@@ -118,6 +118,46 @@ def test_a_key_ends_on_its_newest_record_when_an_older_one_is_replayed(broker, r
     assert committed(broker, group, source) == [5]
 
 
+ARCHIVE = {"archive": {"format": "lines"}}
+GATHER = {"mapping": "root = if batch_index() == 0 { json().from_all() } else { deleted() }"}
+SCATTER = {"unarchive": {"format": "json_array"}}
+
+
+@pytest.mark.parametrize(
+    "merge",
+    [
+        [{"group_by_value": {"value": "${! @kafka_key }"}}, ARCHIVE],
+        [{"split": {"size": 3}}, ARCHIVE],
+        [GATHER, SCATTER],
+    ],
+    ids=["groups", "slices", "from_all"],
+)
+def test_a_rejected_merge_replays_every_record_in_it(dev_broker, run_config, merge):
+    topic = dev_broker.create_topic()
+    produce(dev_broker, topic, [{"key": str(n % 2), "value": str(n)} for n in range(6)], **{"linger.ms": 1000})
+    fails_once = {"mutation": 'meta x = if content().contains("2") && counter() == 1 { throw("not yet") }'}
+    config = stream(kafka_input(dev_broker, topic), *merge, fails_once, output={"reject_errored": {"stdout": {}}})
+    assert set(lines(run_config(config))) == set("012345")
+
+
+def test_a_rejected_part_of_a_record_replays_no_other_record(dev_broker, run_config):
+    topic = dev_broker.create_topic()
+    produce(dev_broker, topic, ["[1, 2]", "[3, 4]", "[5, 6]"])
+    fails_once = {"mutation": 'meta x = if this == 4 && counter() == 1 { throw("not yet") }'}
+    config = stream(kafka_input(dev_broker, topic), SCATTER, fails_once, output={"reject_errored": {"stdout": {}}})
+    assert sorted(lines(run_config(config))) == list("1233456")
+
+
+def test_a_halted_partition_is_committed_up_to_the_record_at_fault(dev_broker, start_config):
+    source, sink, group = dev_broker.create_topic(), dev_broker.create_topic(), unique("group")
+    produce(dev_broker, source, ["1", "2", "x" * 990, "4"])  # The third is too large only with its framing.
+    reader = kafka_input(dev_broker, source, consumer_group=group, commit_period="1h")
+    process = start_config(stream(reader, output=kafka_output(dev_broker, sink, max_message_bytes="1KB")))
+    wait_until(lambda: "halted at offset 2" in log(process))
+    process.stop()
+    assert (values(dev_broker, sink), committed(dev_broker, group, source)) == ([b"1", b"2"], [2])
+
+
 @pytest.mark.parametrize("wrapper", ["none", "switch", "fallback", "drop_on"])
 def test_later_records_wait_for_an_unwritable_one_unless_it_is_set_aside(broker, run_config, wrapper):
     source, sink = broker.create_topic(), broker.create_topic()

@@ -131,6 +131,7 @@ def test_aborted_transactions_are_left_out_and_their_markers_passed(broker, run_
         ({"fetch_max_bytes": "lots"}, "fetch_max_bytes must be a size"),
         ({"seed_brokers": [" "]}, "seed_brokers is empty"),
         ({"seed_brokers": ["SASL_SSL://127.0.0.1:1"]}, "with no scheme"),
+        ({"seed_brokers": ["me:hunter2@127.0.0.1:1"]}, "no scheme or login"),
         ({"sasl": [{"mechanism": "PLAIN"}]}, "PLAIN needs a username and a password"),
         ({"unordered_processing": {"enabled": True, "checkpoint_limit": 0}}, "checkpoint_limit must be at least 1"),
     ],

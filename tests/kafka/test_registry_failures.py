@@ -119,6 +119,15 @@ def test_the_password_reaches_the_registry_and_no_log(registry, gate, start_conf
     assert gate.logins == {"Basic " + base64.b64encode(b"me:hunter2").decode()}
 
 
+@pytest.mark.parametrize("password", ["a/hunter2", "a#hunter2", "a hunter2", "1/hunter2"])
+def test_a_password_that_breaks_the_url_is_not_shown_either(run_config, password):
+    config = stream({"stdin": {}}, {"schema_registry_decode": {"url": f"http://127.0.0.1:{password}@127.0.0.1:1"}})
+    run, echo = run_config(config), run_config(config, command="echo")
+    assert "percent-encode" in run.stderr
+    assert "schema_registry_decode" in echo.stdout
+    assert "hunter2" not in run.stdout + run.stderr + echo.stdout
+
+
 def test_a_registry_behind_tls_is_used_only_if_it_is_trusted(registry, gate, start_config, run_config, tmp_path):
     certificate, key, subject = tmp_path / "certificate.pem", tmp_path / "key.pem", unique("subject")
     make_certificate(certificate, key)
