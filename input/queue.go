@@ -26,7 +26,7 @@ const (
 
 // queue holds the messages that the source has given, as descriptions for frame.NewBatch, until they have an outcome.
 //
-// It does its own replays. The engine's AutoRetryNacksBatched loses messages: see batching.Rejections.
+// It does its own replays, since draining and reloading need to know which messages are still undelivered.
 type queue struct {
 	batchSize    int
 	batchTimeout time.Duration

@@ -45,7 +45,6 @@ const replayDelay = 2 * time.Second
 
 type output struct {
 	*component.Runner
-	rejections *batching.Rejections // Nil under `batching`, which rejects source batches whole.
 	// isOnly is true with no fallback, switch or broker around the output, so that nothing else takes its rejections.
 	isOnly bool
 	// rejectedAt is when it last rejected a message, unless a later write may have been the replay.
@@ -76,9 +75,6 @@ func newOutput(conf *service.ParsedConfig, resources *service.Resources) (
 		maxInFlight *= settings.Concurrency
 	}
 	out := &output{Runner: runner, isOnly: slices.Equal(settings.Path, []string{"output"})}
-	if policy.IsNoop() {
-		out.rejections = new(batching.Rejections)
-	}
 	return out, policy, maxInFlight, nil
 }
 
@@ -86,9 +82,6 @@ func (o *output) Connect(context.Context) error { return nil }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
 	err := o.write(ctx, batch)
-	if o.rejections != nil {
-		err = o.rejections.Safe(err)
-	}
 	if err != nil {
 		o.rejectedAt.Store(new(time.Now()))
 	} else if o.rejectedAt.Load() != nil && !lifecycle.Drained() {

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-
-	"github.com/rp-connect-python/rp-connect-python/internal/batching"
 )
 
 const (
@@ -97,13 +95,12 @@ func init() {
 }
 
 type output struct {
-	dialer     *dialer
-	template   *template
-	exchange   exchangeConfig
-	mandatory  bool
-	timeout    time.Duration
-	publisher  atomic.Pointer[publisher]
-	rejections batching.Rejections
+	dialer    *dialer
+	template  *template
+	exchange  exchangeConfig
+	mandatory bool
+	timeout   time.Duration
+	publisher atomic.Pointer[publisher]
 }
 
 func newOutput(conf *service.ParsedConfig) (*output, error) {
@@ -183,7 +180,7 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 		batchErr = batchErr.Failed(i, m.err)
 	}
 	if batchErr != nil {
-		return out.rejections.Safe(batchErr)
+		return batchErr
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/cpython"
 	"github.com/rp-connect-python/rp-connect-python/internal/launch"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
+	"github.com/rp-connect-python/rp-connect-python/internal/replay"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
@@ -25,6 +26,7 @@ func Run(version string, commands ...*cli.Command) int {
 	defer runtime.KeepAlive(ballast)
 
 	unifyEndOfInput()
+	replay.RepairInputs()
 	ctx := lifecycle.NewDrainingContext()
 	options := []service.CLIOptFunc{
 		service.CLIOptSetBinaryName("rp-connect-python"),

@@ -9,7 +9,6 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/rp-connect-python/rp-connect-python/internal/batching"
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 )
 
@@ -27,10 +26,9 @@ type delivery struct {
 }
 
 type input struct {
-	owned      *service.OwnedInput
-	cancel     context.CancelFunc
-	failures   *readFailures
-	rejections batching.Rejections
+	owned    *service.OwnedInput
+	cancel   context.CancelFunc
+	failures *readFailures
 
 	mu              sync.Mutex
 	changed         sync.Cond
@@ -132,7 +130,7 @@ func (in *input) settle(ctx context.Context, number int64, failures map[int]stri
 
 	var errs []error
 	for _, d := range deliveries {
-		errs = append(errs, d.ack(ctx, in.rejections.Safe(outcome(d.batch, d.first, failures))))
+		errs = append(errs, d.ack(ctx, outcome(d.batch, d.first, failures)))
 	}
 	return errors.Join(errs...)
 }

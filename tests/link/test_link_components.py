@@ -62,6 +62,14 @@ def test_exactly_the_rejected_messages_come_again(link, batch_size):
     assert sorted(seen) == sorted([*range(1, 71), *rejected])
 
 
+def test_part_of_a_replay_can_be_rejected_again(link):
+    seen = []
+    for batch in link.input(counting(12, batch_size=12)):
+        batch.settle({i: "not yet" for i, n in enumerate(batch.values) if seen.count(n) < n % 3})
+        seen += batch.values
+    assert sorted(seen) == [n for n in range(1, 13) for _ in range(n % 3 + 1)]
+
+
 def test_part_of_a_read_can_be_settled(link):
     source = link.input(counting(600, batch_size=3))
     batch = source.read()

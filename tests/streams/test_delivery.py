@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.streams.helpers import DROP, MODES, config, delivered, lines, logged, numbers, python, recording
+from tests.streams.helpers import DROP, MODES, PRINT, config, delivered, lines, logged, numbers, python, recording
 
 FLAKY = {"init": "import random\nrng = random.Random(4)", "script": "assert rng.random() > 0.1\nprint(this)"}
 REJECT_ODD = python("if this % 2:\n  raise ValueError(f'odd {this}')")
@@ -35,15 +35,54 @@ def test_an_output_that_fails_at_random_gets_each_message_exactly_once(run_confi
     assert "AssertionError" in logged(result)
 
 
-@pytest.mark.parametrize("kind", ["generate", "file"])
-def test_the_engines_own_inputs_lose_nothing_to_repeated_rejections(run_config, tmp_path, kind):
-    (tmp_path / "numbers").write_text("".join(f"{n}\n" for n in range(400)))
-    source = {
-        "generate": {"mapping": "root = counter() - 1", "interval": "", "count": 400, "batch_size": 50},
-        "file": {"paths": ["numbers"], "scanner": {"batched_lines": {"max_lines": 50}}},
-    }[kind]
-    result = run_config(config({kind: source}, python("root = this"), output=python(**FLAKY)))
-    assert set(delivered(result)) == set(range(400))
+SCANNER = {"batched_lines": {"max_lines": 50}}
+ENGINE_INPUTS = {
+    "generate": {"generate": {"mapping": "root = counter() - 1", "interval": "", "count": 200, "batch_size": 50}},
+    "file": {"file": {"paths": ["numbers"], "scanner": SCANNER}},
+    "nested": {"sequence": {"inputs": [{"file": {"paths": ["numbers"], "scanner": SCANNER}}]}},
+    "csv": {
+        "csv": {"paths": ["numbers"], "parse_header_row": False, "batch_count": 50},
+        "processors": [{"mapping": "root = this.0.number()"}],
+    },
+}
+COUNT_TRIES = "import collections\ntries = collections.Counter()"
+STUMBLE = "tries[this] += 1\nassert tries[this] > this % 4"
+"""Fails for a number up to three times, so that each replay is a smaller part of the last."""
+STUMBLING_OUTPUT = python(STUMBLE + "\nprint(this)", init=COUNT_TRIES)
+REJECTERS = {
+    "output": ([], STUMBLING_OUTPUT),
+    "reject_errored": ([python(STUMBLE, init=COUNT_TRIES)], {"reject_errored": PRINT}),
+    "switch": ([], {"switch": {"cases": [{"check": "this % 4 == 0", "output": PRINT}, {"output": STUMBLING_OUTPUT}]}}),
+    "split": ([{"split": {}}], STUMBLING_OUTPUT),
+}
+
+
+@pytest.fixture
+def numbers_file(tmp_path):
+    (tmp_path / "numbers").write_text("".join(f"{n}\n" for n in range(200)))
+
+
+@pytest.mark.usefixtures("numbers_file")
+@pytest.mark.parametrize(
+    ("kind", "rejecter"),
+    sorted({*((kind, "reject_errored") for kind in ENGINE_INPUTS), *(("file", rejecter) for rejecter in REJECTERS)}),
+)
+def test_the_engines_own_inputs_replay_just_what_was_rejected(run_config, kind, rejecter):
+    processors, output = REJECTERS[rejecter]
+    assert sorted(delivered(run_config(config(ENGINE_INPUTS[kind], *processors, output=output)))) == list(range(200))
+
+
+@pytest.mark.usefixtures("numbers_file")
+def test_a_message_that_keeps_failing_is_replayed_without_its_neighbours(run_config):
+    output = python("tries[this] += 1\nassert this != 7 or tries[7] > 4\nprint(this)", init=COUNT_TRIES)
+    assert sorted(delivered(run_config(config(ENGINE_INPUTS["file"], output=output)))) == list(range(200))
+
+
+@pytest.mark.usefixtures("numbers_file")
+@pytest.mark.parametrize("source", [ENGINE_INPUTS["file"], numbers(200, batch_size=50)], ids=["file", "python"])
+def test_new_rows_that_are_rejected_among_source_messages_are_not_lost(run_config, source):
+    remake_odd = {"switch": [{"check": "this % 2 == 1", "processors": [SPLIT]}]}
+    assert set(delivered(run_config(config(source, remake_odd, output=STUMBLING_OUTPUT)))) == set(range(200))
 
 
 def test_the_last_line_of_a_file_is_replayed(run_config, tmp_path):
