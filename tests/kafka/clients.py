@@ -17,6 +17,7 @@ def producer(broker, **conf):
 def produce(broker, topic, records, **conf):
     """Store records, each a value or the keyword arguments of `Producer.produce`."""
     client, failures = producer(broker, **conf), []
+    client.list_topics(topic, 60)  # Unconnected, an idempotent producer waits up to a second to ask for its id.
     for record in records:
         fields = record if isinstance(record, dict) else {"value": record}
         while len(client) > 20_000:

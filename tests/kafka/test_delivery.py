@@ -134,7 +134,7 @@ SCATTER = {"unarchive": {"format": "json_array"}}
 )
 def test_a_rejected_merge_replays_every_record_in_it(dev_broker, run_config, merge):
     topic = dev_broker.create_topic()
-    produce(dev_broker, topic, [{"key": str(n % 2), "value": str(n)} for n in range(6)], **{"linger.ms": 1000})
+    produce(dev_broker, topic, [{"key": str(n % 2), "value": str(n)} for n in range(6)])
     fails_once = {"mutation": 'meta x = if content().contains("2") && counter() == 1 { throw("not yet") }'}
     config = stream(kafka_input(dev_broker, topic), *merge, fails_once, output={"reject_errored": {"stdout": {}}})
     assert set(lines(run_config(config))) == set("012345")
