@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 	"github.com/rp-connect-python/rp-connect-python/internal/live"
+	"github.com/rp-connect-python/rp-connect-python/internal/replay"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
@@ -147,20 +147,13 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 
 // rejections returns, for each message of a rejected batch, the text of its rejection or nil.
 func rejections(err error, index *service.Indexer, count int) []any {
-	if partial := (*service.BatchError)(nil); index != nil && errors.As(err, &partial) && partial.IndexedErrors() > 0 {
-		texts, traced := make([]any, count), 0
-		partial.WalkMessagesIndexedBy(index, func(i int, _ *service.Message, err error) bool {
-			if err != nil {
-				texts[i] = err.Error()
-				traced++
-			}
-			return true
-		})
-		if traced == partial.IndexedErrors() { // Otherwise a new message was rejected, which any of them may have made.
-			return texts
+	texts := make([]any, count)
+	for i, failure := range replay.Failures(err, index, count) {
+		if failure != nil {
+			texts[i] = failure.Error()
 		}
 	}
-	return slices.Repeat([]any{err.Error()}, count)
+	return texts
 }
 
 // drain stops the source, and waits until all that it gave is delivered.

@@ -13,6 +13,7 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/batching"
 	"github.com/rp-connect-python/rp-connect-python/internal/component"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
+	"github.com/rp-connect-python/rp-connect-python/internal/replay"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
@@ -108,7 +109,7 @@ func (o *output) write(ctx context.Context, batch service.MessageBatch) error {
 		}
 	}
 	if rejections != nil {
-		return rejections
+		return replay.Rejection(rejections)
 	}
 	return nil
 }

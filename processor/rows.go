@@ -7,6 +7,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
+	"github.com/rp-connect-python/rp-connect-python/internal/replay"
 )
 
 // newRows makes the messages that replace a batch, each with the metadata on which the batch agrees.
@@ -14,7 +15,7 @@ import (
 // They are not copies of a source message. The engine would trace a rejected copy to that one message and replay only
 // it, where a rejected new message replays the whole batch.
 func newRows(batch service.MessageBatch, descriptions []any) (service.MessageBatch, error) {
-	template := service.NewMessage(nil).WithContext(responseContext{context.Background(), batch[0].Context()})
+	template := service.NewMessage(nil).WithContext(replay.Untraceable(responseContext{context.Background(), batch[0].Context()}))
 	_ = batch[0].MetaWalkMut(func(key string, value any) error {
 		for _, other := range batch[1:] {
 			if theirs, found := other.MetaGetMut(key); !found || !reflect.DeepEqual(theirs, value) {

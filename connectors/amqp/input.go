@@ -10,6 +10,8 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/replay"
 )
 
 const (
@@ -174,7 +176,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	}
 	indexer := batch.Index()
 	return batch, func(_ context.Context, nack error) error {
-		in.settle(c.ledger, deliveries, failuresOf(nack, indexer, len(deliveries)))
+		in.settle(c.ledger, deliveries, replay.Failures(nack, indexer, len(deliveries)))
 		return nil
 	}, nil
 }
@@ -204,33 +206,6 @@ func (in *input) isRejection(failure error) bool {
 		}
 	}
 	return false
-}
-
-// failuresOf traces a batch's nack to its source messages. What cannot be traced fails them all.
-func failuresOf(nack error, indexer *service.Indexer, size int) []error {
-	failures := make([]error, size)
-	if nack == nil {
-		return failures
-	}
-	if batchErr, ok := errors.AsType[*service.BatchError](nack); ok && batchErr.IndexedErrors() > 0 {
-		traced := 0
-		batchErr.WalkMessagesIndexedBy(indexer, func(i int, _ *service.Message, err error) bool {
-			if err != nil {
-				failures[i] = err
-				traced++
-			}
-			return true
-		})
-		if traced >= batchErr.IndexedErrors() {
-			return failures
-		}
-	}
-	for i := range failures {
-		if failures[i] == nil {
-			failures[i] = nack
-		}
-	}
-	return failures
 }
 
 func (in *input) Close(context.Context) error {

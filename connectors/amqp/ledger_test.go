@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
-	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
 // strictBroker applies AMQP's rules for settling, and records what became of each tag.
@@ -110,18 +108,4 @@ func TestTheDelayDoublesUpToItsLimitAndStartsAfreshAfterASuccess(t *testing.T) {
 			t.Errorf("after a success: got %v", got)
 		}
 	})
-}
-
-func TestAFailureThatCannotBeTracedFailsTheWholeBatch(t *testing.T) {
-	source := service.MessageBatch{service.NewMessage(nil), service.NewMessage(nil)}
-	indexer, cause := source.Index(), errors.New("refused")
-	written := service.MessageBatch{source[1].Copy(), service.NewMessage(nil)}
-
-	nack := service.NewBatchError(written, cause).Failed(0, cause)
-	if got := failuresOf(nack, indexer, 2); got[0] != nil || got[1] == nil {
-		t.Errorf("a copy failed: got %v", got)
-	}
-	if got := failuresOf(nack.Failed(1, cause), indexer, 2); got[0] == nil || got[1] == nil {
-		t.Errorf("a new message failed: got %v", got)
-	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/replay"
 )
 
 const (
@@ -180,7 +182,7 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 		batchErr = batchErr.Failed(i, m.err)
 	}
 	if batchErr != nil {
-		return batchErr
+		return replay.Rejection(batchErr)
 	}
 	return nil
 }

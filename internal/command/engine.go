@@ -26,7 +26,7 @@ func Run(version string, commands ...*cli.Command) int {
 	defer runtime.KeepAlive(ballast)
 
 	unifyEndOfInput()
-	replay.RepairInputs()
+	replay.RepairEngine()
 	ctx := lifecycle.NewDrainingContext()
 	options := []service.CLIOptFunc{
 		service.CLIOptSetBinaryName("rp-connect-python"),

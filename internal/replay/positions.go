@@ -21,40 +21,44 @@ func contextOf[Part part](_ func(Part) *service.Message, message any) context.Co
 	return message.(*service.Message).Context()
 }
 
-// rejectedBy returns the contexts of the messages that an error names.
-func rejectedBy[Part part](_ func(Part) *service.Message, err error) (rejected []context.Context) {
+type outcome struct {
+	message    context.Context
+	isRejected bool
+}
+
+// outcomesOf returns what became of each message that was written, or nothing if the error names none.
+func outcomesOf[Part part](_ func(Part) *service.Message, err error) (outcomes []outcome) {
 	var partial interface {
 		IndexedErrors() int
 		WalkPartsNaively(func(int, Part, error) bool)
 	}
 	if errors.As(err, &partial) && partial.IndexedErrors() > 0 {
 		partial.WalkPartsNaively(func(_ int, message Part, err error) bool {
-			if err != nil {
-				rejected = append(rejected, message.GetContext())
-			}
+			outcomes = append(outcomes, outcome{message.GetContext(), err != nil})
 			return true
 		})
 	}
-	return rejected
+	return outcomes
 }
 
 // rejectedAmong returns the indexes of the messages that the rejected ones came from, or none if that is not known.
-func rejectedAmong(batch, rejected []context.Context) (indexes []int) {
-	if len(batch) < 2 || len(rejected) == 0 {
+func rejectedAmong(batch []context.Context, outcomes []outcome) (indexes []int) {
+	if len(batch) < 2 || len(outcomes) == 0 {
 		return nil
 	}
 	source := positions(batch[0]).MethodByName("TopLevelGroup").Call(nil)
 	position := func(message context.Context) int64 {
-		if known := positions(message); known.IsValid() {
+		if known := positions(message); known.IsValid() && known.Type() != reflect.TypeFor[untraceable]() {
 			return known.MethodByName("IndexForGroup").Call(source)[0].Int()
 		}
 		return -1
 	}
 	isRejected := map[int64]bool{}
-	for _, message := range rejected {
-		isRejected[position(message)] = true
+	for _, written := range outcomes {
+		i := position(written.message)
+		isRejected[i] = isRejected[i] || written.isRejected
 	}
-	if isRejected[-1] { // A new message, which any of them may have made.
+	if isRejected[-1] || len(isRejected) == 1 { // As in Failures, any of them may have gone into it.
 		return nil
 	}
 	for i, message := range batch {

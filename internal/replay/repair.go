@@ -1,9 +1,9 @@
-// Package replay keeps the engine's own inputs from losing rejected messages.
+// Package replay keeps the engine from losing rejected messages.
 //
-// Such an input replays only the rejected part of a batch. If some of that part is rejected again, it picks from the
-// part by the positions in the whole, and so replays the wrong messages and acknowledges the right ones. It also passes
-// over a rejected message that it cannot trace. The engine has no API for that choice, so this package replaces the one
-// function that makes it, by reflection. It runs only after a rejection.
+// Its inputs replay only the rejected part of a batch. If some of that part is rejected again, they pick from the part
+// by the positions in the whole, and so replay the wrong messages and acknowledge the right ones. They also pass over a
+// rejected message that they cannot trace. The engine has no API for that choice, so this package replaces the one
+// function that makes it, by reflection.
 package replay
 
 import (
@@ -13,27 +13,34 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
-// RepairInputs makes every registered input replay the right messages. Call it before any is made.
-func RepairInputs() {
-	specs := field(field(field(reflect.ValueOf(service.GlobalEnvironment()), "internal"), "inputs"), "specs")
-	for _, name := range specs.MapKeys() {
-		spec := reflect.New(specs.Type().Elem()).Elem()
-		spec.Set(specs.MapIndex(name))
-		constructor := field(spec, "constructor")
-		original := reflect.ValueOf(constructor.Interface())
-		constructor.Set(reflect.MakeFunc(constructor.Type(), func(arguments []reflect.Value) []reflect.Value {
-			results := original.Call(arguments)
-			if input, err := results[0], results[1]; err.IsNil() {
-				repair(input)
-			}
-			return results
-		}))
-		specs.SetMapIndex(name, spec)
+// RepairEngine makes the engine replay the right messages. Call it before any component is made.
+func RepairEngine() {
+	registry := field(reflect.ValueOf(service.GlobalEnvironment()), "internal")
+	inputs := field(registry, "inputs", "specs")
+	for _, name := range inputs.MapKeys() {
+		afterMaking(inputs, name, repairInput)
 	}
+	afterMaking(field(registry, "processors", "specs"), reflect.ValueOf("archive"), repairArchive)
 }
 
-// repair looks through an input's wrappers for its list of replays. Nothing has been rejected yet, as no output has it.
-func repair(input reflect.Value) {
+// afterMaking has each new component of one type repaired.
+func afterMaking(specs, name reflect.Value, repair func(component reflect.Value)) {
+	spec := reflect.New(specs.Type().Elem()).Elem()
+	spec.Set(specs.MapIndex(name))
+	constructor := field(spec, "constructor")
+	original := reflect.ValueOf(constructor.Interface())
+	constructor.Set(reflect.MakeFunc(constructor.Type(), func(arguments []reflect.Value) []reflect.Value {
+		results := original.Call(arguments)
+		if component, err := results[0], results[1]; err.IsNil() {
+			repair(component)
+		}
+		return results
+	}))
+	specs.SetMapIndex(name, spec)
+}
+
+// repairInput looks through an input's wrappers for its list of replays. No output has the input yet.
+func repairInput(input reflect.Value) {
 	if list := field(input, "retryList"); list.IsValid() {
 		if chooser := field(list, "mutator"); chooser.Type().In(0).Kind() == reflect.Slice { // Or it has no batches.
 			chooser.Set(reflect.MakeFunc(chooser.Type(), choose))
@@ -42,7 +49,7 @@ func repair(input reflect.Value) {
 	}
 	for _, name := range []string{"in", "reader", "r"} {
 		if inner := field(input, name); inner.Kind() == reflect.Interface {
-			repair(inner)
+			repairInput(inner)
 		}
 	}
 }
@@ -54,7 +61,7 @@ func choose(arguments []reflect.Value) []reflect.Value {
 	for i := range messages {
 		messages[i] = contextOf(service.NewInternalMessage, batch.Index(i).Interface())
 	}
-	indexes := rejectedAmong(messages, rejectedBy(service.NewInternalMessage, err))
+	indexes := rejectedAmong(messages, outcomesOf(service.NewInternalMessage, err))
 	if len(indexes) == 0 {
 		return []reflect.Value{batch}
 	}
@@ -65,17 +72,18 @@ func choose(arguments []reflect.Value) []reflect.Value {
 	return []reflect.Value{again}
 }
 
-// field returns a struct's unexported field as one that can be set, or the zero Value if there is none.
-func field(owner reflect.Value, name string) reflect.Value {
-	for owner.Kind() == reflect.Interface || owner.Kind() == reflect.Pointer {
-		owner = owner.Elem()
+// field follows unexported fields to one that can be set, or returns the zero Value if there is none.
+func field(value reflect.Value, path ...string) reflect.Value {
+	for _, name := range path {
+		for value.Kind() == reflect.Interface || value.Kind() == reflect.Pointer {
+			value = value.Elem()
+		}
+		if value.Kind() != reflect.Struct || !value.CanAddr() {
+			return reflect.Value{}
+		}
+		if value = value.FieldByName(name); value.IsValid() {
+			value = reflect.NewAt(value.Type(), value.Addr().UnsafePointer()).Elem()
+		}
 	}
-	if owner.Kind() != reflect.Struct || !owner.CanAddr() {
-		return reflect.Value{}
-	}
-	found := owner.FieldByName(name)
-	if !found.IsValid() {
-		return found
-	}
-	return reflect.NewAt(found.Type(), found.Addr().UnsafePointer()).Elem()
+	return value
 }

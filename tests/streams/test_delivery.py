@@ -85,6 +85,29 @@ def test_new_rows_that_are_rejected_among_source_messages_are_not_lost(run_confi
     assert set(delivered(run_config(config(source, remake_odd, output=STUMBLING_OUTPUT)))) == set(range(200))
 
 
+ARCHIVE = {"archive": {"format": "json_array"}}
+UNARCHIVE = {"unarchive": {"format": "json_array"}}
+GATHER = {"mapping": "root = if batch_index() == 0 { json().from_all() } else { deleted() }"}
+ROWS_OUTPUT = {**STUMBLING_OUTPUT, "processors": [SPLIT]}
+MERGES = {
+    "unarchive": ([ARCHIVE, UNARCHIVE], STUMBLING_OUTPUT),
+    "from_all": ([GATHER, UNARCHIVE], STUMBLING_OUTPUT),
+    "split": ([{"split": {"size": 5}}, ARCHIVE, UNARCHIVE], STUMBLING_OUTPUT),
+    "switch": ([], {"switch": {"cases": [{"check": "this % 2 == 0", "output": PRINT}, {"output": ROWS_OUTPUT}]}}),
+    "reject_errored": ([python(STUMBLE, init=COUNT_TRIES)], {"reject_errored": ROWS_OUTPUT}),
+}
+
+
+@pytest.mark.usefixtures("numbers_file")
+@pytest.mark.parametrize(
+    ("kind", "merge"), [("file", "unarchive"), ("file", "from_all"), *(("python", merge) for merge in MERGES)]
+)
+def test_rejecting_what_was_made_of_several_messages_replays_them_all(run_config, kind, merge):
+    source = ENGINE_INPUTS.get(kind, numbers(200, batch_size=50))
+    processors, output = MERGES[merge]
+    assert set(delivered(run_config(config(source, *processors, output=output)))) == set(range(200))
+
+
 def test_the_last_line_of_a_file_is_replayed(run_config, tmp_path):
     (tmp_path / "numbers").write_text("7\n")
     output = python("import time\ntime.sleep(0.05)\ntries += 1\nassert tries > 2\nprint(this)", init="tries = 0")

@@ -75,6 +75,24 @@ def test_an_input_and_an_output_with_gils_of_their_own(run_config):
     assert delivered(run_config(whole)) == list(range(1000))
 
 
+@pytest.mark.parametrize(
+    "methods",
+    [
+        "def __len__(self): return 2\n  def __getitem__(self, i): return [1, 2][i]",
+        "left = iter([1, 2])\n  def __next__(self): return next(self.left)",
+    ],
+    ids=["indexed", "next"],
+)
+def test_a_source_needs_no_iter_method(run_config, methods):
+    assert delivered(run_config(config(python(f"class read:\n  {methods}")))) == [1, 2]
+
+
+def test_metadata_that_cannot_be_written_is_logged_without_the_runtimes_own_errors(run_config):
+    log = logged(run_config(config(python("read = [Message(1, {'a': object()})]"))))
+    assert "type object as JSON, at meta['a']" in log
+    assert "During handling" not in log
+
+
 def test_a_table_is_one_message_and_an_array_is_many(run_config):
     inputs = {
         "frame": python("import pandas\nread = pandas.DataFrame({'ack': [1, 2]})"),

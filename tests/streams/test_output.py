@@ -53,6 +53,16 @@ def test_retry_writes_a_message_until_it_is_taken(run_config):
     assert sorted(delivered(run_config(config(numbers(3, auto_replay_nacks=False), output=output)))) == [0, 1, 2]
 
 
+def test_retry_after_split_repeats_no_neighbour(run_config):
+    inner = python("tries[this] += 1\nassert tries[this] > this\nprint(this)", init="tries = [0, 0, 0]")
+    output = {"retry": {"backoff": {"initial_interval": "1ms"}, "output": inner}, "processors": [{"split": {}}]}
+    assert sorted(delivered(run_config(config(numbers(3, batch_size=3, batch_timeout="1h"), output=output)))) == [
+        0,
+        1,
+        2,
+    ]
+
+
 def test_under_batch_an_exception_rejects_the_whole_batch(run_config):
     output = {"fallback": [python("if 4 in this:\n  raise ValueError('four')\nprint(this)", batch=True), SECOND]}
     found = delivered(run_config(config(numbers(6, batch_size=3, batch_timeout="1h"), output=output)))

@@ -59,7 +59,8 @@ def typed(value: Any, name: str = "root") -> Any:
     try:
         return _copy_ordinary(value)
     except (_Unusual, RecursionError):
-        return plain(value, _keep_type, name)
+        pass  # Or the user's traceback would start with this one.
+    return plain(value, _keep_type, name)
 
 
 class _Unusual(Exception):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
@@ -46,11 +47,13 @@ class Source:
             self.items = aiter(target)
         elif isinstance(target, Iterable) and not _is_one_message(target):
             self.items = iter(target)
+        elif hasattr(type(target), "__next__"):
+            self.items = map(next, itertools.repeat(target))  # It has no `__iter__`.
         elif callable(target):
             call = _with_arguments(target, keywords)
             self.items = self._async_calls(call) if is_async(target) else self._calls(call)
         else:
-            self.items = iter([target])
+            self.items = iter(target if _is_indexed(target) else [target])
 
     def _next_delay(self, error: BaseException) -> float:
         self._report(error)
@@ -108,6 +111,16 @@ def _method(target: Any, name: str) -> Callable[..., Any] | None:
 def _is_one_message(target: Any) -> bool:
     return (
         isinstance(target, str | bytes | bytearray | memoryview | Mapping) or classify(type(target))[0] in _ONE_MESSAGE
+    )
+
+
+def _is_indexed(target: Any) -> bool:
+    """Whether an object is iterable by its indexes alone, as a PyTorch dataset is."""
+    cls = type(target)
+    return (
+        hasattr(cls, "__getitem__")
+        and hasattr(cls, "__len__")
+        and not (hasattr(cls, "keys") or _is_one_message(target))
     )
 
 
