@@ -145,9 +145,7 @@ func (in *instruments) newVector(k kind, name string, labels []string) *promethe
 		options := prometheus.HistogramOpts{Name: name, Help: help, Buckets: in.timings.buckets}
 		return prometheus.NewHistogramVec(options, labels).MetricVec
 	default:
-		// Every timing is sorted into each age bucket. The client's five would be felt in batches of one.
-		options := prometheus.SummaryOpts{Name: name, Help: help, Objectives: in.timings.objectives, AgeBuckets: 2}
-		return prometheus.NewSummaryVec(options, labels).MetricVec
+		return newSummaryVec(prometheus.NewDesc(name, help, labels, nil), in.timings.objectives)
 	}
 }
 

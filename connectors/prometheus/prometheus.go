@@ -46,9 +46,9 @@ func spec() *service.ConfigSpec {
 				service.NewFloatField(fieldQuantile).
 					Description("The quantile, from 0 to 1.").Default(0.0).Example(0.99).LintRule(fraction),
 				service.NewFloatField(fieldError).
-					Description("How far the quantile given may be from that one.").Default(0.0).Example(0.001).LintRule(fraction),
+					Description("The standard error wanted in its rank. It sets the size of the sample, up to 65,536 timings.").Default(0.0).Example(0.001).LintRule(fraction),
 			).
-				Description("The quantiles that summaries give, over the last five to ten minutes.").
+				Description("The quantiles that summaries give, from a random sample that is begun again about every five minutes.").
 				Default([]any{objective(0.5, 0.05), objective(0.9, 0.01), objective(0.99, 0.001)}).
 				Example([]any{objective(0.95, 0.005)}).Advanced(),
 			service.NewBoolField(fieldProcessMetrics).

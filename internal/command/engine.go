@@ -4,7 +4,6 @@ package command
 import (
 	"fmt"
 	"os"
-	"runtime"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/urfave/cli/v2"
@@ -16,15 +15,9 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
-// ballastSize spaces out collections while the heap is small, as it mostly is. Its pages are never touched, and unlike
-// a higher GOGC it does not multiply the memory that large messages take.
-const ballastSize = 16 << 20
-
 // Run runs the engine's CLI with our commands and defaults, and returns the exit code.
 func Run(version string, commands ...*cli.Command) int {
-	ballast := make([]byte, ballastSize)
-	defer runtime.KeepAlive(ballast)
-
+	go holdBallast()
 	unifyEndOfInput()
 	replay.RepairEngine()
 	ctx := lifecycle.NewDrainingContext()
