@@ -1,5 +1,8 @@
 """Replay, and the outcomes that a source is told."""
 
+import contextlib
+
+import httpx
 import pytest
 
 from tests.streams.helpers import DROP, MODES, PRINT, config, delivered, lines, logged, numbers, python, recording
@@ -199,3 +202,15 @@ def test_an_ack_that_raises_is_logged_and_the_rest_are_told(run_config, tmp_path
     assert delivered(result) == [0, 1]
     assert lines(tmp_path / "heard") == [1]
     assert "ZeroDivisionError" in logged(result)
+
+
+def test_a_merged_message_still_answers_its_http_client(start_config, wait_until, free_port):
+    address = f"127.0.0.1:{free_port()}"
+    start_config(config({"http_server": {"address": address}}, UNARCHIVE, SPLIT, ARCHIVE, output={"sync_response": {}}))
+
+    def answer():
+        with contextlib.suppress(httpx.ConnectError):
+            return httpx.post(f"http://{address}/post", content="[1, 2]", trust_env=False).json()
+
+    wait_until(answer)
+    assert answer() == [1, 2]
