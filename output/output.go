@@ -14,7 +14,6 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/component"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 	"github.com/rp-connect-python/rp-connect-python/internal/replay"
-	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
 func init() {
@@ -65,9 +64,6 @@ func newOutput(conf *service.ParsedConfig, resources *service.Resources) (
 	runner, err := component.NewRunner(config)
 	if err != nil {
 		return nil, policy, 0, err
-	}
-	if config.Mode != worker.Process {
-		worker.MakeRoom()
 	}
 	maxInFlight = config.Workers
 	if settings.MaxInFlight != nil {

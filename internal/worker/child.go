@@ -25,6 +25,9 @@ const (
 	firstExtraDescriptor = 3
 )
 
+// childSpinLimit is longer than a thread's, since a child and its caller take turns on a core with the other pairs.
+const childSpinLimit = 8 * spinLimit
+
 // child is a Python process that takes one request at a time.
 type child struct {
 	command  *exec.Cmd
@@ -140,10 +143,10 @@ func (c *child) call(ctx context.Context, request []byte) ([]byte, error) {
 	// In place of ids, a request says how long to spin for the next one, and a reply how long it took.
 	var spin time.Duration
 	if c.arrivals.observe(clock() - c.idleSince); c.arrivals.paysOff() && c.replies.paysOff() {
-		spin = spinLimit
+		spin = childSpinLimit
 	}
 	if err := requests.send(uint32(spin.Microseconds()), request); err == nil {
-		c.replies.until(requests.hasArrived, runtime.Gosched)
+		c.replies.until(childSpinLimit, requests.hasArrived, makeWayForChild)
 		if microseconds, reply, err := requests.receive(); err == nil {
 			c.replies.observe(time.Duration(microseconds) * time.Microsecond)
 			c.idleSince = clock()
@@ -156,6 +159,11 @@ func (c *child) call(ctx context.Context, request []byte) ([]byte, error) {
 	return nil, c.death()
 }
 
+func makeWayForChild() {
+	runtime.Gosched()
+	yieldThread()
+}
+
 // death waits for the end of a child whose socket has failed.
 func (c *child) death() error {
 	defer time.AfterFunc(time.Second, c.kill).Stop()
@@ -165,8 +173,6 @@ func (c *child) death() error {
 }
 
 func (c *child) kill() { _ = c.command.Process.Kill() }
-
-func (c *child) replyWaits() *spinner { return &c.replies }
 
 func (c *child) dedicate() error { return nil }
 

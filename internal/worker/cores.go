@@ -9,18 +9,19 @@ import (
 // Cores is how many CPUs the process may use. Unlike NumCPU, it heeds a container's limit.
 var Cores = runtime.GOMAXPROCS(0)
 
-// roomyProcs is a P each for an input's, a pipeline's and an output's thread, and one for the engine.
-const roomyProcs = 4
+var (
+	threadCount      atomic.Int64
+	isOversubscribed atomic.Bool
+)
 
-var isOversubscribed atomic.Bool
-
-// MakeRoom is for a stream whose output has a thread too. A thread that spins or runs Python keeps its P, so on a
-// small machine two of them leave the engine none, and every message then pays for waking threads. With more Ps than
-// cores the kernel shares the cores out, and a spinning thread offers its own to the others.
-func MakeRoom() {
-	if Cores > 1 && Cores < roomyProcs && os.Getenv("GOMAXPROCS") == "" && !isOversubscribed.Swap(true) {
-		runtime.GOMAXPROCS(roomyProcs)
+// countThread notes a worker's thread until the result is called. A thread that spins or runs Python keeps its P, so
+// one for each core would leave the engine none, and every message would then pay for waking threads. With more Ps
+// than cores the kernel shares the cores out, and a spinning thread offers its own to the others.
+func countThread() (ended func()) {
+	if threadCount.Add(1) >= int64(Cores) && Cores > 1 && os.Getenv("GOMAXPROCS") == "" && !isOversubscribed.Swap(true) {
+		runtime.GOMAXPROCS(Cores + 2)
 	}
+	return func() { threadCount.Add(-1) }
 }
 
 func offerCore() {

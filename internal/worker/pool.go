@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -25,9 +24,8 @@ type Pool struct {
 	slots   []*slot
 	needs   frame.Needs
 	isAsync bool
-	// taken has an item for each slot in use. It is nil if workers queue or overlap frames for themselves.
-	taken chan struct{}
-	turns atomic.Uint64
+	// idle holds the slots that are free. It is nil if workers queue or overlap frames for themselves.
+	idle chan *slot
 }
 
 // Open starts the workers, side by side.
@@ -51,7 +49,10 @@ func Open(ctx context.Context, config *Config) (*Pool, error) {
 	worker := p.slots[0].worker.Load()
 	p.needs, p.isAsync = needsFrom(worker.Opened), worker.frames != nil
 	if !p.isAsync && (len(p.slots) > 1 || config.Mode == Process) {
-		p.taken = make(chan struct{}, len(p.slots))
+		p.idle = make(chan *slot, len(p.slots))
+		for _, s := range p.slots {
+			p.idle <- s
+		}
 	}
 	return p, nil
 }
@@ -97,14 +98,14 @@ func (p *Pool) Run(ctx context.Context, batch service.MessageBatch) (Result, err
 		defer live.Relieve()
 	}
 	if len(batch) == 1 || p.config.Batch {
-		return p.runFrame(ctx, batch, true)
+		return p.runFrame(ctx, batch)
 	}
 	bounds := p.split(batch)
 	outcomes := make([]any, len(batch))
 	var next atomic.Int64
 	runFrames := func() {
 		for i := int(next.Add(1)); i < len(bounds) && ctx.Err() == nil; i = int(next.Add(1)) {
-			result, _ := p.runFrame(ctx, batch[bounds[i-1]:bounds[i]], false)
+			result, _ := p.runFrame(ctx, batch[bounds[i-1]:bounds[i]])
 			copy(outcomes[bounds[i-1]:], result.Outcomes)
 		}
 	}
@@ -145,8 +146,8 @@ func (p *Pool) split(batch service.MessageBatch) []int {
 	return bounds
 }
 
-func (p *Pool) runFrame(ctx context.Context, batch service.MessageBatch, isWhole bool) (Result, error) {
-	s, err := p.take(ctx, isWhole)
+func (p *Pool) runFrame(ctx context.Context, batch service.MessageBatch) (Result, error) {
+	s, err := p.take(ctx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -171,39 +172,33 @@ func (p *Pool) runFrame(ctx context.Context, batch service.MessageBatch, isWhole
 	return Result{Outcomes: outcomes}, nil
 }
 
-// take returns the least busy slot. While messages come singly and are quick, it stays with the first: waking
-// another worker would take longer, and two that spin would leave the engine no core.
-func (p *Pool) take(ctx context.Context, single bool) (*slot, error) {
-	if p.taken != nil {
+func (p *Pool) take(ctx context.Context) (*slot, error) {
+	if p.idle != nil {
 		select {
-		case p.taken <- struct{}{}:
+		case s := <-p.idle:
+			return s, nil
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		first := p.slots[0]
-		takeFirst := func() bool { return first.inFlight.CompareAndSwap(0, 1) }
-		if single && first.worker.Load().backend.replyWaits().until(takeFirst, runtime.Gosched) {
-			return first, nil
-		}
 	}
 	for {
-		start := int(p.turns.Add(1) % uint64(len(p.slots)))
-		leastBusy, least := p.slots[start], p.slots[start].inFlight.Load()
-		for _, s := range p.slots {
+		leastBusy, least := p.slots[0], p.slots[0].inFlight.Load()
+		for _, s := range p.slots[1:] {
 			if load := s.inFlight.Load(); load < least {
 				leastBusy, least = s, load
 			}
 		}
-		if (least == 0 || p.taken == nil) && leastBusy.inFlight.CompareAndSwap(least, least+1) {
+		if leastBusy.inFlight.CompareAndSwap(least, least+1) {
 			return leastBusy, nil
 		}
 	}
 }
 
 func (p *Pool) giveBack(s *slot) {
-	s.inFlight.Add(-1)
-	if p.taken != nil {
-		<-p.taken
+	if p.idle != nil {
+		p.idle <- s
+	} else {
+		s.inFlight.Add(-1)
 	}
 }
 

@@ -33,11 +33,11 @@ func (s *spinner) observe(wait time.Duration) {
 func (s *spinner) paysOff() bool { return hasSpareCPU && s.shortWaits.Load() >= 2 }
 
 // until reports whether ready came true before it was time to sleep.
-func (s *spinner) until(ready func() bool, meanwhile func()) bool {
+func (s *spinner) until(limit time.Duration, ready func() bool, meanwhile func()) bool {
 	if !s.paysOff() {
 		return false
 	}
-	for start := clock(); clock()-start < spinLimit; {
+	for start := clock(); clock()-start < limit; {
 		if ready() {
 			return true
 		}

@@ -30,10 +30,11 @@ func startThread(interpreter *cpython.Interpreter) (*thread, error) {
 }
 
 func (t *thread) serve(python *cpython.Thread) {
+	defer countThread()()
 	var arrivals spinner
 	for {
 		idle := clock()
-		arrivals.until(func() bool { return len(t.calls) > 0 }, offerCore)
+		arrivals.until(spinLimit, func() bool { return len(t.calls) > 0 }, offerCore)
 		select {
 		case call := <-t.calls:
 			arrivals.observe(call.sent - idle)
@@ -59,7 +60,7 @@ func (t *thread) call(ctx context.Context, request []byte) ([]byte, error) {
 			return nil, ctx.Err()
 		}
 	}
-	if !t.replies.until(call.answered.Load, runtime.Gosched) {
+	if !t.replies.until(spinLimit, call.answered.Load, runtime.Gosched) {
 		select {
 		case <-call.done:
 		case <-ctx.Done():
@@ -68,8 +69,6 @@ func (t *thread) call(ctx context.Context, request []byte) ([]byte, error) {
 	}
 	return call.reply, call.err
 }
-
-func (t *thread) replyWaits() *spinner { return &t.replies }
 
 // stop ends the thread once it is idle.
 func (t *thread) stop() { close(t.stopped) }

@@ -49,8 +49,6 @@ type Config struct {
 type backend interface {
 	// call returns the reply to a request. If ctx ends first, the request is still in use.
 	call(ctx context.Context, request []byte) ([]byte, error)
-	// replyWaits knows whether calls have been taking less time than waking a thread does.
-	replyWaits() *spinner
 	// dedicate makes sure that no other component will wait while this one keeps the thread.
 	dedicate() error
 	// asyncSocket returns our end of a new socket, and the descriptor of Python's end.
