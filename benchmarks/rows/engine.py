@@ -10,7 +10,7 @@ from scripts.conda_python import conda_python
 Measure = Callable[[Bench], Result]
 
 BLOBLANG = "Bloblang"
-ORDERS, SINGLE_ORDERS = 400_000, 100_000
+ORDERS, SINGLE_ORDERS = 400_000, 200_000
 SCRIPT = [python(workloads.RESHAPE)]
 MAPPING: list[Config] = [{"mapping": workloads.RESHAPE_BLOBLANG}]
 STEPS = [python(step) for step in workloads.RESHAPE_IN_STEPS]

@@ -32,20 +32,24 @@ func startThread(interpreter *cpython.Interpreter) (*thread, error) {
 func (t *thread) serve(python *cpython.Thread) {
 	defer countThread()()
 	var arrivals spinner
-	for {
-		idle := clock()
-		arrivals.until(spinLimit, func() bool { return len(t.calls) > 0 }, offerCore)
-		select {
-		case call := <-t.calls:
-			arrivals.observe(call.sent - idle)
-			started := clock()
-			call.reply, call.err = python.Call(call.request)
-			t.replies.observe(clock() - started)
-			call.answered.Store(true)
-			close(call.done)
-		case <-t.stopped:
-			return
+	for idle := clock(); ; {
+		var call *pendingCall
+		if arrivals.until(spinLimit, func() bool { return len(t.calls) > 0 }, offerCore) {
+			call = <-t.calls
+		} else {
+			select {
+			case call = <-t.calls:
+			case <-t.stopped:
+				return
+			}
 		}
+		arrivals.observe(call.sent - idle)
+		started := clock()
+		call.reply, call.err = python.Call(call.request)
+		call.answered.Store(true)
+		close(call.done)
+		idle = clock()
+		t.replies.observe(idle - started)
 	}
 }
 

@@ -8,7 +8,7 @@ from typing import Any
 from rp_connect._runtime import loading, values
 from rp_connect._runtime.alarm import Alarm, make_alarm
 from rp_connect._runtime.frames import Item
-from rp_connect._runtime.handler import Handler, Outcome
+from rp_connect._runtime.handler import KEEP, UNTOUCHED, Handler, Outcome
 from rp_connect._runtime.results import NoResults, Results
 from rp_connect._runtime.script import Script
 from rp_connect._runtime.script_handler import ScriptHandler
@@ -68,13 +68,14 @@ class Runner(Worker):
     def run(self, items: list[Item], metadata: Any, errors: Any) -> Any:
         """Return an outcome for each message, or under `batch` perhaps ``(rows,)``."""
         host = self.host
+        host.enter()
         host.holds_measures = True
         try:
-            if self.spec.batch:
-                return self.reply(self._run_batch(items, metadata, errors))
-            return self.reply(
-                self._run_plain(items) if self.handler.pieces else self._run_each(items, metadata, errors)
-            )
+            if self.handler.pieces:
+                outcomes = self._run_plain(items)
+            else:
+                outcomes = (self._run_batch if self.spec.batch else self._run_each)(items, metadata, errors)
+            return outcomes if self._makes_json else self.reply(outcomes)
         finally:
             host.holds_measures = False
             if host.measures:
@@ -83,7 +84,7 @@ class Runner(Worker):
     def _run_plain(self, items: list[Item]) -> list[Outcome]:
         """The loop that most messages take: `Handler.step`, with its calls written out."""
         decode, adapt, call = self.handler.pieces  # type: ignore[misc]
-        outcome_for, encode = self._results.outcome, values.fast_encode
+        encode = values.fast_encode
         an_object, an_array = (dict, list) if self._makes_json else (None, None)
         outcomes: list[Outcome] = []
         for item in items:
@@ -106,7 +107,10 @@ class Runner(Worker):
                         continue
                     except Exception:
                         pass
-                outcomes.append(None if result is None else outcome_for(result))
+                elif result is UNTOUCHED and an_object:
+                    outcomes.append(KEEP)
+                    continue
+                outcomes.append(None if result is None else self._results.outcome(result))
             except BaseException as error:
                 outcomes.append(self.report(error))
         return outcomes

@@ -22,7 +22,11 @@ _workers: dict[int, Worker] = {}
 def handle(frame: bytes) -> bytes:
     """Return the reply to a request. It never raises."""
     try:
-        operation, worker_id, *arguments = loads(frame)
+        request = loads(frame)
+        if request[0] == "run":  # Nearly every request, and in batches of one each step here counts.
+            _, worker_id, items, metadata, flags = request
+            return dumps(_workers[worker_id].run(items, metadata, flags))  # type: ignore[attr-defined]
+        operation, worker_id, *arguments = request
         if operation == "load":
             _workers[worker_id] = make_worker(worker_id, Spec(arguments.pop()))
         elif not worker_id:
