@@ -7,6 +7,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
+	"github.com/rp-connect-python/rp-connect-python/internal/private"
 	"github.com/rp-connect-python/rp-connect-python/internal/replay"
 )
 
@@ -36,14 +37,14 @@ func newRows(batch service.MessageBatch, descriptions []any) (service.MessageBat
 }
 
 // responseContext has just one thing of a source message's context: the way back to its HTTP client, for
-// `sync_response`. The engine keeps the key's type to itself.
+// `sync_response`.
 type responseContext struct {
 	context.Context
 	source context.Context
 }
 
 func (c responseContext) Value(key any) any {
-	if reflect.TypeOf(key).Name() == "ResultStoreKeyType" {
+	if private.IsResponseKey(key) {
 		return c.source.Value(key)
 	}
 	return nil

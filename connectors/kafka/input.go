@@ -2,13 +2,13 @@ package kafka
 
 import (
 	"context"
-	"reflect"
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
+	"github.com/rp-connect-python/rp-connect-python/internal/private"
 )
 
 // input replays rejected messages itself. The engine's wrapper would hold up every partition while it backs
@@ -88,7 +88,7 @@ func (o *origin) Value(key any) any {
 	case kafkamsg.ProgressKey:
 		return func() { o.flight.backlog.progress(o.flight, o.record.LeaderEpoch, o.record.Offset+1) }
 	}
-	if reflect.TypeOf(key).Name() == "batchedCountKeyType" { // The engine keeps the type to itself.
+	if private.IsCountKey(key) {
 		o.counted.Store(true)
 	}
 	return o.Context.Value(key)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rp-connect-python/rp-connect-python/internal/batching"
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkaconn"
-	"github.com/rp-connect-python/rp-connect-python/internal/launch"
+	"github.com/rp-connect-python/rp-connect-python/internal/private"
 )
 
 type output struct {
@@ -38,7 +38,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 		return nil, policy, 0, err
 	}
 	out := &output{connection: connection, options: append(options, kafkaconn.WithLogger(res.Logger())), template: template}
-	_, path := launch.Place(res)
+	_, path := private.Place(res)
 	out.rejectsToInput = slices.Index(path, "output") == 0 && !slices.Contains(path, "fallback") && !slices.Contains(path, "drop_on")
 	return out, policy, maxInFlight, kgo.ValidateOpts(connection.Options(options...)...)
 }

@@ -54,6 +54,7 @@ func (in *input) reject(f *flight, err error) {
 }
 
 // rejected returns the records that an error is about. That is all of them, unless each failed message can be traced.
+// Unlike replay.Failures it goes by origins, so that a rejected archive need not repeat what an output has taken.
 func (f *flight) rejected(err error) []*kgo.Record {
 	batchErr, ok := errors.AsType[*service.BatchError](err)
 	if !ok {

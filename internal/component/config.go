@@ -7,7 +7,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/rp-connect-python/rp-connect-python/internal/launch"
+	"github.com/rp-connect-python/rp-connect-python/internal/private"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
@@ -67,7 +67,7 @@ type place struct {
 
 // placeOf is empty if the engine keeps it hidden. Then no thread is shared, which is slower but as right.
 func placeOf(resources *service.Resources) place {
-	stream, path := launch.Place(resources)
+	stream, path := private.Place(resources)
 	return place{stream, path}
 }
 

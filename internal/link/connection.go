@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"reflect"
 	"time"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/private"
 )
 
 var errConnecting = errors.New("not connected")
@@ -17,13 +19,7 @@ type streamed interface {
 	WaitForClose(ctx context.Context) error
 }
 
-func unwrap(owned interface{ XUnwrapper() any }) streamed {
-	return call(owned.XUnwrapper(), "Unwrap").Interface().(streamed)
-}
-
-func call(receiver any, method string) reflect.Value {
-	return reflect.ValueOf(receiver).MethodByName(method).Call(nil)[0]
-}
+func unwrap(owned private.Wrapper) streamed { return private.Unwrap(owned).(streamed) }
 
 // beforeProcessors returns an input without its `processors`. Once it is closed by force, the engine's wrapper waits
 // only for those, while the input may still be committing and leaving its group.
@@ -32,14 +28,14 @@ func beforeProcessors(input streamed) streamed {
 	if wrapper.Type().Name() != "WithPipeline" {
 		return input
 	}
-	inner := wrapper.FieldByName("in")
-	return beforeProcessors(reflect.NewAt(inner.Type(), inner.Addr().UnsafePointer()).Elem().Interface().(streamed))
+	return beforeProcessors(private.Field(wrapper, "in").Interface().(streamed))
 }
 
 // connectionError returns nil if the component, and each that it wraps, is connected.
 func connectionError(component streamed) error {
 	var result error
-	for _, status := range call(component, "ConnectionStatus").Seq2() {
+	statuses := reflect.ValueOf(component).MethodByName("ConnectionStatus").Call(nil)[0]
+	for _, status := range statuses.Seq2() {
 		if err, failing := status.Elem().FieldByName("Err").Interface().(error); failing {
 			return err
 		}

@@ -6,6 +6,8 @@ import (
 	"reflect"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/private"
 )
 
 // untraceable stands in for the positions of a message that was made of several.
@@ -54,7 +56,7 @@ func Failures(nack error, indexer *service.Indexer, size int) []error {
 
 // repairArchive keeps an archive from passing for its first message, which alone would be replayed.
 func repairArchive(processor reflect.Value) {
-	merge := field(processor, "p", "p", "archive")
+	merge := private.Field(processor, "p", "p", "archive")
 	original := reflect.ValueOf(merge.Interface())
 	merge.Set(reflect.MakeFunc(merge.Type(), func(arguments []reflect.Value) []reflect.Value {
 		results := original.Call(arguments)

@@ -11,23 +11,25 @@ import (
 	"reflect"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/private"
 )
 
 // RepairEngine makes the engine replay the right messages. Call it before any component is made.
 func RepairEngine() {
-	registry := field(reflect.ValueOf(service.GlobalEnvironment()), "internal")
-	inputs := field(registry, "inputs", "specs")
+	registry := private.Field(reflect.ValueOf(service.GlobalEnvironment()), "internal")
+	inputs := private.Field(registry, "inputs", "specs")
 	for _, name := range inputs.MapKeys() {
 		afterMaking(inputs, name, repairInput)
 	}
-	afterMaking(field(registry, "processors", "specs"), reflect.ValueOf("archive"), repairArchive)
+	afterMaking(private.Field(registry, "processors", "specs"), reflect.ValueOf("archive"), repairArchive)
 }
 
 // afterMaking has each new component of one type repaired.
 func afterMaking(specs, name reflect.Value, repair func(component reflect.Value)) {
 	spec := reflect.New(specs.Type().Elem()).Elem()
 	spec.Set(specs.MapIndex(name))
-	constructor := field(spec, "constructor")
+	constructor := private.Field(spec, "constructor")
 	original := reflect.ValueOf(constructor.Interface())
 	constructor.Set(reflect.MakeFunc(constructor.Type(), func(arguments []reflect.Value) []reflect.Value {
 		results := original.Call(arguments)
@@ -41,14 +43,14 @@ func afterMaking(specs, name reflect.Value, repair func(component reflect.Value)
 
 // repairInput looks through an input's wrappers for its list of replays. No output has the input yet.
 func repairInput(input reflect.Value) {
-	if list := field(input, "retryList"); list.IsValid() {
-		if chooser := field(list, "mutator"); chooser.Type().In(0).Kind() == reflect.Slice { // Or it has no batches.
+	if list := private.Field(input, "retryList"); list.IsValid() {
+		if chooser := private.Field(list, "mutator"); chooser.Type().In(0).Kind() == reflect.Slice { // Or it has no batches.
 			chooser.Set(reflect.MakeFunc(chooser.Type(), choose))
 		}
 		return
 	}
 	for _, name := range []string{"in", "reader", "r"} {
-		if inner := field(input, name); inner.Kind() == reflect.Interface {
+		if inner := private.Field(input, name); inner.Kind() == reflect.Interface {
 			repairInput(inner)
 		}
 	}
@@ -70,20 +72,4 @@ func choose(arguments []reflect.Value) []reflect.Value {
 		again = reflect.Append(again, batch.Index(i))
 	}
 	return []reflect.Value{again}
-}
-
-// field follows unexported fields to one that can be set, or returns the zero Value if there is none.
-func field(value reflect.Value, path ...string) reflect.Value {
-	for _, name := range path {
-		for value.Kind() == reflect.Interface || value.Kind() == reflect.Pointer {
-			value = value.Elem()
-		}
-		if value.Kind() != reflect.Struct || !value.CanAddr() {
-			return reflect.Value{}
-		}
-		if value = value.FieldByName(name); value.IsValid() {
-			value = reflect.NewAt(value.Type(), value.Addr().UnsafePointer()).Elem()
-		}
-	}
-	return value
 }

@@ -5,14 +5,13 @@ from __future__ import annotations
 import logging
 
 from rp_connect._runtime import host
-from rp_connect._runtime.lazy_logging import SCRIPT_LOGGER
 
 
 class _EngineHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             text = self.format(record)
-            if record.name not in ("root", SCRIPT_LOGGER):
+            if record.name not in ("root", host.SCRIPT_LOGGER):
                 text = f"{record.name}: {text}"
             (host.find() or host.Host(0)).log(_engine_level(record), text)
         except Exception:
@@ -30,4 +29,4 @@ def _engine_level(record: logging.LogRecord) -> str:
 
 logging.root.addHandler(_EngineHandler())
 logging.root.setLevel(logging.INFO)
-logging.getLogger(SCRIPT_LOGGER).setLevel(logging.DEBUG)  # The engine's own level decides.
+logging.getLogger(host.SCRIPT_LOGGER).setLevel(logging.DEBUG)  # The engine's own level decides.

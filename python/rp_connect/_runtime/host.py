@@ -14,6 +14,9 @@ from rp_connect._runtime.frames import dumps, loads
 Transport = Callable[[bytes, bool], bytes]
 """Sends a frame to the host, and returns its reply if asked to wait for one."""
 
+SCRIPT_LOGGER = "rp_connect.script"
+"""The name of a script's ``log``."""
+
 _MAX_HELD_MEASURES = 4096
 
 _transport: Transport | None = None

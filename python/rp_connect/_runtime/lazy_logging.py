@@ -6,8 +6,6 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
-SCRIPT_LOGGER = "rp_connect.script"
-
 
 def _connect() -> None:
     __import__("rp_connect._runtime.engine_log")

@@ -15,7 +15,7 @@ from rp_connect._message import Message
 from rp_connect._resources import cache, metrics
 from rp_connect._root import Root
 from rp_connect._runtime import substitution
-from rp_connect._runtime.lazy_logging import SCRIPT_LOGGER
+from rp_connect._runtime.host import SCRIPT_LOGGER
 from rp_connect._runtime.spec import Spec
 
 MODULE_PREFIX = "__rp_script_"

@@ -131,12 +131,6 @@ class Runner(Worker):
         except BaseException as error:
             return [self.report(error)] * len(items)
 
-    def serve(self, descriptor: int) -> None:
-        """Run async code on the frames from a socket until that ends."""
-        from rp_connect._runtime.async_runner import AsyncRunner
-
-        AsyncRunner(self).serve(descriptor)
-
     def close(self) -> str | None:
         if self.alarm:
             self.alarm.close()

@@ -35,6 +35,11 @@ def handle(frame: bytes) -> bytes:
         if worker is None:
             return dumps(None)
         worker.host.enter()
+        if operation == "serve":
+            from rp_connect._runtime.async_runner import AsyncRunner
+
+            AsyncRunner(worker).serve(*arguments)  # type: ignore[arg-type]
+            return dumps(None)
         return dumps(getattr(worker, operation)(*arguments))
     except BaseException as error:
         text = errors.describe(error)
