@@ -3,16 +3,13 @@
 An example that needs a server has no such file, and is run by the tests of its area.
 """
 
-import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-EXAMPLES = ROOT / "examples"
+from tests.manual import EXAMPLES, ROOT
 
 
 def each(pattern):
@@ -36,20 +33,3 @@ def test_an_example_prints_what_is_expected(expected, tmp_path):
 def test_an_example_config_passes_lint(config, run_binary):
     result = run_binary("lint", "--skip-env-var-check", config, cwd=ROOT)
     assert result.returncode == 0, result.stderr
-
-
-def test_the_readme_shows_only_what_the_examples_hold():
-    files = [path.read_text(encoding="utf-8") for path in EXAMPLES.rglob("*") if path.suffix in (".yaml", ".expected")]
-    blocks = re.findall(r"```(?:yaml|json)\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-    assert blocks
-    assert [block for block in blocks if not any(block in text for text in files)] == []
-
-
-def test_links_between_pages_lead_somewhere():
-    broken = [
-        f"{page.relative_to(ROOT)}: {target}"
-        for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
-        for target in re.findall(r"(?<![\w\]])\[[^\]]+\]\(([\w./-]+)[#)]", page.read_text(encoding="utf-8"))
-        if not (page.parent / target).exists()
-    ]
-    assert broken == []

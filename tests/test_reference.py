@@ -2,11 +2,9 @@
 
 import json
 import re
-from pathlib import Path
 
 from scripts.generate_reference import COMPONENTS, FOLDER, pages
-
-ROOT = Path(__file__).parent.parent
+from tests.manual import ROOT
 
 
 def test_the_reference_is_current():

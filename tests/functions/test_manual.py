@@ -5,35 +5,19 @@ import http.server
 import json
 import re
 import threading
-from pathlib import Path
 
-import pytest
-
+from tests.manual import ROOT, read
 from tests.scripts.test_values import EVALUATE, PACKAGES, TYPES
 
-ROOT = Path(__file__).parents[2]
 ENRICH = ROOT / "examples/enrich"
-
-
-def page(name):
-    return (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
 
 
 def code_columns(name, heading):
     """Return the last two cells of each row in the tables whose last heading is this."""
-    tables = re.findall(rf"\| {heading} \|\n[-| ]+\n((?:\|.*\n)+)", page(name))
+    tables = re.findall(rf"\| {heading} \|\n[-| ]+\n((?:\|.*\n)+)", read(f"docs/{name}.md"))
     rows = re.findall(r"\| `([^`]+)` \| `([^`]+)` \|\n", "".join(tables))
     assert len(rows) == "".join(tables).count("\n") > 0
     return rows
-
-
-@pytest.mark.parametrize("name", ["scripts", "functions"])
-def test_each_block_is_part_of_an_example(name):
-    files = [path for path in (ROOT / "examples").rglob("*") if path.suffix in (".yaml", ".py", ".expected")]
-    texts = [path.read_text(encoding="utf-8") for path in files]
-    blocks = re.findall(r"```(?:yaml|python|json)\n(.*?)```", page(name), re.DOTALL)
-    assert blocks
-    assert [block for block in blocks if not any(block in text for text in texts)] == []
 
 
 def test_the_table_of_scripts(run_script):

@@ -1,22 +1,16 @@
 """Runs examples/kafka as its pages say to."""
 
-import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
 from tests.kafka.avro_clients import Registry
 from tests.kafka.clients import lines, produce, read_all, unique, values
 from tests.kafka_servers import DevBroker
+from tests.manual import ROOT, blocks
 
-ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/kafka"
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 @pytest.fixture
@@ -28,9 +22,8 @@ def run_example(run_config):
     return run
 
 
-@pytest.mark.parametrize("page", ["kafka.md", "schema-registry.md"])
-def test_a_page_shows_the_examples_and_what_they_print(run_example, page):
-    assert set(blocks(page, "yaml")) <= {path.read_text() for path in EXAMPLES.iterdir()}
+@pytest.mark.parametrize("page", ["docs/kafka.md", "docs/schema-registry.md"])
+def test_the_commands_on_a_page_print_what_it_shows(run_example, page):
     (commands,), (expected,) = blocks(page, "sh"), blocks(page, "json")
     with DevBroker() as broker:
         for command in commands.splitlines():

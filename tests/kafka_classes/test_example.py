@@ -1,12 +1,10 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 from rp_connect.kafka import _librdkafka
 from tests.kafka_servers import DevBroker
+from tests.manual import ROOT
 
-ROOT = Path(__file__).parents[2]
 PROGRAM = (ROOT / "examples/kafka_classes/readings.py").read_text()
 PAGE = (ROOT / "docs/kafka-classes.md").read_text()
 
@@ -21,7 +19,6 @@ def test_each_run_reads_only_its_own_readings():
             assert (result.stdout, result.stderr) == ("attic at 12:00: 31.5\ncellar at 12:00: None\n", "")
 
 
-def test_the_page_shows_the_example_and_every_setting():
-    assert re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) == [PROGRAM]
+def test_the_page_shows_every_setting():
     settings = [*_librdkafka._FIELDS, *_librdkafka._COMBINED, *_librdkafka._ALIASES]
     assert [name for name in settings if f"`{name}`" not in PAGE] == []

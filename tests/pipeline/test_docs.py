@@ -5,16 +5,14 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import rp_connect.pipeline
 from tests.kafka.clients import produce
 from tests.kafka_servers import DevBroker
+from tests.manual import ROOT, blocks, read
 
-ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/pipeline"
-GUIDE = (ROOT / "docs/pipelines.md").read_text(encoding="utf-8")
-REFERENCE = (ROOT / "docs/pipeline-parts.md").read_text(encoding="utf-8")
+REFERENCE = read("docs/pipeline-parts.md")
 
 
 def test_kafka_to_sqlite_counts_each_reading_once_over_two_runs(tmp_path):
@@ -26,17 +24,10 @@ def test_kafka_to_sqlite_counts_each_reading_once_over_two_runs(tmp_path):
         run("send_readings.py")
         printed = run("kafka_to_sqlite.py")
         assert printed == "attic 500 28\ncellar 500 29\n"
-        assert f"```text\n{printed}```" in GUIDE
+        assert blocks("docs/pipelines.md", "text") == [printed]
         produce(broker, "temperatures", [b"warm", b'{"room": "attic", "celsius": 31.5}'])
         assert run("kafka_to_sqlite.py") == "attic 501 31.5\ncellar 500 29\n"
     assert json.loads((tmp_path / "rejected.jsonl").read_text())["record"] == "warm"
-
-
-def test_the_guide_shows_only_what_the_examples_hold():
-    programs = [path.read_text(encoding="utf-8") for path in EXAMPLES.glob("*.py")]
-    blocks = re.findall(r"```python\n(.*?)```", GUIDE + REFERENCE, re.DOTALL)
-    assert blocks
-    assert [block for block in blocks if not any(block in program for program in programs)] == []
 
 
 def test_the_reference_has_every_name_and_true_signatures():

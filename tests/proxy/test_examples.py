@@ -1,14 +1,12 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import grpc
 
 from rp_connect.proxy import Client
 from tests.kafka_servers import DevBroker
+from tests.manual import ROOT
 
-ROOT = Path(__file__).parents[2]
 PROGRAM, CONFIG = ROOT / "examples/proxy/greetings.py", ROOT / "examples/proxy/proxy.yml"
 
 
@@ -32,8 +30,3 @@ def test_the_config(dev_broker, launch, certificate):
     proxy = launch("--config", CONFIG, env=secrets | dict.fromkeys(["MAIN_BROKER", "AUDIT_BROKER"], dev_broker.address))
     with Client(proxy.address, token="token", credentials=grpc.ssl_channel_credentials(pem.read_bytes())) as client:
         assert client.produce(dev_broker.create_topic(), "key", "value").offset == 0
-
-
-def test_the_page_shows_the_examples():
-    blocks = re.findall(r"```(?:python|yaml)\n(.*?)```", (ROOT / "docs/proxy.md").read_text(), re.DOTALL)
-    assert blocks == [PROGRAM.read_text(), CONFIG.read_text()]

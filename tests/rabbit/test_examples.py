@@ -3,13 +3,12 @@ import re
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.manual import ROOT
 from tests.support import Background, wait_until
 
-ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/rabbit"
 
 
@@ -55,9 +54,3 @@ def test_the_publisher_and_each_consumer(run, rabbitmq, start_binary, tmp_path):
     engine = start_binary("run", "--set", "http.enabled=false", "decode.yaml")
     wait_until(lambda: set(lines) <= set(engine.output().splitlines()))
     assert len(rabbitmq.take("samples.dead", 1)) == 1
-
-
-def test_the_page_shows_only_the_examples():
-    blocks = re.findall(r"```(?:python|yaml)\n(.*?)```", (ROOT / "docs/rabbitmq.md").read_text(), re.DOTALL)
-    assert blocks
-    assert set(blocks) <= {path.read_text() for path in EXAMPLES.glob("*.*")}

@@ -1,16 +1,10 @@
-"""The examples that need a server or write a file, and the snippets in the pages on them."""
+"""The examples that need a server or write a file."""
 
-import re
 import sys
-from pathlib import Path
 
-import pytest
-
+from tests.manual import EXAMPLES
 from tests.streams.helpers import delivered
 from tests.support import Background, is_listening, wait_until
-
-ROOT = Path(__file__).parents[2]
-EXAMPLES = ROOT / "examples"
 
 
 def test_the_paged_api_is_read_to_its_end(run_binary, free_port, tmp_path):
@@ -28,11 +22,3 @@ def test_the_paged_api_is_read_to_its_end(run_binary, free_port, tmp_path):
 def test_the_jobs_are_told_their_outcomes(run_binary, tmp_path):
     assert delivered(run_binary("run", EXAMPLES / "input/acknowledged.yaml")) == [10, 20]
     assert (tmp_path / "jobs.txt").read_text() == "{10: 'done', 5000: 'failed: too large', 20: 'done'}\n"
-
-
-@pytest.mark.parametrize("page", ["input", "output", "objects"])
-def test_a_page_shows_only_what_its_examples_hold(page):
-    files = [path.read_text() for path in (EXAMPLES / page).iterdir() if path.suffix in (".yaml", ".py", ".expected")]
-    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
-    assert blocks
-    assert [block for block in blocks if not any(block in text for text in files)] == []

@@ -1,14 +1,12 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from rp_connect import Message
 from rp_connect.testing import ConfigError, LinkError, run_config, run_processor
+from tests.manual import ROOT
 
-ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/testing"
 
 
@@ -107,11 +105,6 @@ def test_the_engines_test_command_passes_and_fails(run_binary):
 
 
 def test_the_example_passes_under_pytest(tmp_path):
-    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-c", "/dev/null", EXAMPLE]
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-c", "/dev/null", EXAMPLE / "test_pricing.py"]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert "4 passed" in result.stdout, result.stdout
-
-
-def test_the_page_shows_the_example():
-    blocks = re.findall(r"```(?:python|yaml)\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL)
-    assert blocks == [(EXAMPLE / name).read_text() for name in ("pricing.py", "test_pricing.py", "pricing.yaml")]
