@@ -52,10 +52,15 @@ COUNT_TRIES = "import collections\ntries = collections.Counter()"
 STUMBLE = "tries[this] += 1\nassert tries[this] > this % 4"
 """Fails for a number up to three times, so that each replay is a smaller part of the last."""
 STUMBLING_OUTPUT = python(STUMBLE + "\nprint(this)", init=COUNT_TRIES)
+STEADY_OUTPUT = python("print(this)")
+"""Not `stdout`, which writes a message and its newline apart, so that another output's line can fall between."""
 REJECTERS = {
     "output": ([], STUMBLING_OUTPUT),
     "reject_errored": ([python(STUMBLE, init=COUNT_TRIES)], {"reject_errored": PRINT}),
-    "switch": ([], {"switch": {"cases": [{"check": "this % 4 == 0", "output": PRINT}, {"output": STUMBLING_OUTPUT}]}}),
+    "switch": (
+        [],
+        {"switch": {"cases": [{"check": "this % 4 == 0", "output": STEADY_OUTPUT}, {"output": STUMBLING_OUTPUT}]}},
+    ),
     "split": ([{"split": {}}], STUMBLING_OUTPUT),
 }
 
@@ -96,7 +101,10 @@ MERGES = {
     "unarchive": ([ARCHIVE, UNARCHIVE], STUMBLING_OUTPUT),
     "from_all": ([GATHER, UNARCHIVE], STUMBLING_OUTPUT),
     "split": ([{"split": {"size": 5}}, ARCHIVE, UNARCHIVE], STUMBLING_OUTPUT),
-    "switch": ([], {"switch": {"cases": [{"check": "this % 2 == 0", "output": PRINT}, {"output": ROWS_OUTPUT}]}}),
+    "switch": (
+        [],
+        {"switch": {"cases": [{"check": "this % 2 == 0", "output": STEADY_OUTPUT}, {"output": ROWS_OUTPUT}]}},
+    ),
     "reject_errored": ([python(STUMBLE, init=COUNT_TRIES)], {"reject_errored": ROWS_OUTPUT}),
 }
 
