@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Callable
-from time import perf_counter_ns
 from typing import Any
 
 from rp_connect._runtime import errors, host, interpreter, isolation, lazy_logging, loading, stdio
-from rp_connect._runtime.frames import Socket, dumps, loads
+from rp_connect._runtime.frames import dumps, loads
 from rp_connect._runtime.spec import Spec
 from rp_connect._runtime.worker import Worker
-
-# A child process's sockets. Descriptor 5 brings the runtime's source, and 6 is for the frames of async code.
-_REQUESTS, _HOST_CALLS, _ASYNC_FRAMES = 3, 4, 6
 
 _workers: dict[int, Worker] = {}
 
@@ -74,38 +68,10 @@ def start(settings: dict[str, Any], host_function: Callable[[bytes], bytes] | No
     stdio.install()
     lazy_logging.install()
     if host_function is None:
-        _serve_as_child()
+        from rp_connect._runtime import child
+
+        child.serve(handle)
     else:
         host.connect(lambda frame, wait: host_function(frame))
         isolation.claim = lambda package: bool(host.Host(0).ask("claim", package, settings["interpreter"]))
     return handle
-
-
-def _serve_as_child() -> None:
-    import select
-
-    from rp_connect._runtime import child
-
-    child.follow_host(_REQUESTS, _HOST_CALLS, _ASYNC_FRAMES)
-    requests, calls, turn = Socket(_REQUESTS), Socket(_HOST_CALLS), threading.RLock()
-
-    def call_host(frame: bytes, wait: bool) -> bytes:
-        with turn:
-            calls.send(wait, frame)
-            return calls.receive()[1] if wait else b""
-
-    host.connect(call_host)
-    arrivals = select.poll()
-    arrivals.register(_REQUESTS, select.POLLIN)
-    try:
-        while True:
-            # In place of ids, a request has the microseconds to spin for the next, and a reply those that it took.
-            spin, frame = requests.receive()
-            started = perf_counter_ns()
-            reply = handle(frame)
-            ended = perf_counter_ns()
-            requests.send(min((ended - started) // 1000, 1_000_000), reply)
-            while spin and not arrivals.poll(0) and perf_counter_ns() - ended < spin * 1000:
-                os.sched_yield()
-    except (EOFError, ConnectionError):
-        interpreter.finish()

@@ -112,7 +112,7 @@ class EasyConsumer:
         if num_messages < 1:
             raise ValueError(f"num_messages must be at least 1, got {num_messages}")
         on_receive = on_receive or _log
-        if not callable(on_receive) or _is_async(on_receive) or _is_async(on_error):
+        if not callable(on_receive) or _is_deferred(on_receive) or _is_deferred(on_error):
             raise TypeError("on_receive and on_error must be plain functions: a record is committed when they return")
         as_lists = receive_messages_in_callback
         spans = self._spans(loop, num_messages if as_lists else 1, as_lists or on_error is not None, initial_wait)
@@ -207,7 +207,7 @@ def _raise_for(record: Record) -> None:
         raise error
 
 
-def _is_async(callback: object) -> bool:
+def _is_deferred(callback: object) -> bool:
     return inspect.iscoroutinefunction(callback) or inspect.isgeneratorfunction(callback)
 
 
