@@ -60,6 +60,7 @@ func startChild(found *cpython.Python, host *Host) (*child, error) {
 	}
 	c.command.Stdin, c.command.Stdout, c.command.Stderr = os.Stdin, os.Stdout, os.Stderr
 	c.command.SysProcAttr = endsWithHost()
+	c.command.SysProcAttr.Setpgid = !hasTerminal()
 	defer func() {
 		for _, file := range c.command.ExtraFiles {
 			_ = file.Close()
@@ -86,6 +87,15 @@ func startChild(found *cpython.Python, host *Host) (*child, error) {
 	go c.wait()
 	return c, nil
 }
+
+// hasTerminal means that children must stay in our process group: a terminal stops any other that reads from it.
+var hasTerminal = sync.OnceValue(func() bool {
+	terminal, err := os.Open("/dev/tty")
+	if err == nil {
+		_ = terminal.Close()
+	}
+	return err == nil
+})
 
 // Linux signals a child when the thread that started it ends, so that must be a thread that never does.
 var lastingThread = sync.OnceValue(func() chan func() {
@@ -120,7 +130,10 @@ func (c *child) answerHostCalls(host *Host) {
 }
 
 func (c *child) wait() {
-	_ = c.command.Wait()
+	if err := c.command.Wait(); err != nil && c.command.SysProcAttr.Setpgid {
+		// Or each time-out would leave behind the program that it was waiting for.
+		_ = syscall.Kill(-c.command.Process.Pid, syscall.SIGKILL)
+	}
 	// A process that it forked may still hold the other ends. What has already arrived can be read after this.
 	for _, s := range c.sockets {
 		_ = s.conn.(interface{ CloseRead() error }).CloseRead()
@@ -180,7 +193,7 @@ func (c *child) asyncSocket() (*socket, int, error) {
 	return c.sockets[asyncFramesSocket], firstExtraDescriptor + asyncFramesSocket, nil
 }
 
-func (c *child) release(ctx context.Context, idle bool) {
+func (c *child) release(ctx context.Context, idle bool) error {
 	c.sockets[requestsSocket].close() // It then runs its `atexit` functions, and exits.
 	if !idle {
 		c.kill()
@@ -188,6 +201,10 @@ func (c *child) release(ctx context.Context, idle bool) {
 	defer context.AfterFunc(ctx, c.kill)()
 	<-c.exited
 	c.closeSockets()
+	if state := c.command.ProcessState; !state.Success() {
+		return fmt.Errorf("the Python process did not finish its exit (%s), so open files may be incomplete", state)
+	}
+	return nil
 }
 
 func (c *child) closeSockets() {

@@ -5,4 +5,4 @@ package worker
 import "syscall"
 
 // endsWithHost has nothing to ask of this kernel. The child watches its parent instead.
-func endsWithHost() *syscall.SysProcAttr { return nil }
+func endsWithHost() *syscall.SysProcAttr { return &syscall.SysProcAttr{} }

@@ -93,11 +93,12 @@ func (e *embedded) dedicate() error {
 
 func (e *embedded) asyncSocket() (*socket, int, error) { return socketPair() }
 
-func (e *embedded) release(_ context.Context, idle bool) {
+func (e *embedded) release(_ context.Context, idle bool) error {
 	if e.leave(!idle) {
 		e.stop()
 	}
 	if e.sub != nil && idle {
 		e.sub.giveBack()
 	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -42,7 +43,7 @@ func Open(ctx context.Context, config *Config) (*Pool, error) {
 		})
 	}
 	starting.Wait()
-	if err := first(errs); err != nil {
+	if err := cmp.Or(errs...); err != nil { // Workers mostly fail alike.
 		_ = p.Close(ctx)
 		return nil, err
 	}
@@ -55,16 +56,6 @@ func Open(ctx context.Context, config *Config) (*Pool, error) {
 		}
 	}
 	return p, nil
-}
-
-// first is for workers, which mostly fail alike.
-func first(errs []error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func needsFrom(opened any) frame.Needs {
@@ -212,5 +203,5 @@ func (p *Pool) Close(ctx context.Context) error {
 		}
 	}
 	closing.Wait()
-	return first(errs)
+	return cmp.Or(errs...)
 }

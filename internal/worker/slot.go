@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,14 @@ func (s *slot) run(ctx context.Context, batch service.MessageBatch) (any, error)
 	config := s.pool.config
 	if config.Mode != Process {
 		return s.send(ctx, batch)
+	}
+	if s.isDead() { // Through no fault of this frame's: while idle, or its replacement would not start.
+		s.alone.Lock()
+		err := s.replaceIfDead(ctx)
+		s.alone.Unlock()
+		if err != nil {
+			return nil, err
+		}
 	}
 	s.alone.RLock()
 	reply, err := s.send(ctx, batch)
@@ -80,14 +89,21 @@ func (s *slot) rerun(ctx context.Context, batch service.MessageBatch) (any, erro
 	return reply, nil
 }
 
-func (s *slot) replaceIfDead(ctx context.Context) error {
-	old := s.worker.Load()
+func (s *slot) isDead() bool {
 	select {
-	case <-old.Died():
+	case <-s.worker.Load().Died():
+		return true
 	default:
+		return false
+	}
+}
+
+// replaceIfDead needs the slot alone.
+func (s *slot) replaceIfDead(ctx context.Context) error {
+	if !s.isDead() {
 		return nil
 	}
-	config := s.pool.config
+	old, config := s.worker.Load(), s.pool.config
 	config.Host.log("error", fmt.Sprintf("Starting a new worker: %v", old.backend.(*child).death()))
 	replacement, err := Start(ctx, config, s.index)
 	if err != nil {
@@ -134,7 +150,7 @@ func (s *slot) call(ctx context.Context, worker *Worker, request []byte, count i
 	if config.Batch {
 		count = 1
 	}
-	limited, cancel := context.WithTimeout(ctx, time.Duration(count)*config.Timeout+time.Second)
+	limited, cancel := context.WithTimeout(ctx, frameTimeLimit(config.Timeout, count))
 	defer cancel()
 	reply, err := worker.backend.call(limited, request)
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
@@ -142,4 +158,9 @@ func (s *slot) call(ctx context.Context, worker *Worker, request []byte, count i
 		err = &deathError{timedOut: true}
 	}
 	return reply, err
+}
+
+// frameTimeLimit gives each call its timeout, and the frame a second more. A timeout of years must not overflow.
+func frameTimeLimit(timeout time.Duration, calls int) time.Duration {
+	return time.Duration(calls)*min(timeout, (math.MaxInt64-time.Second)/time.Duration(calls)) + time.Second
 }

@@ -2,6 +2,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,7 +55,7 @@ type backend interface {
 	// asyncSocket returns our end of a new socket, and the descriptor of Python's end.
 	asyncSocket() (*socket, int, error)
 	// release frees the backend. Unless it is idle, it is stuck in the user's code.
-	release(ctx context.Context, idle bool)
+	release(ctx context.Context, idle bool) error
 }
 
 var lastWorkerID atomic.Int64
@@ -165,9 +166,8 @@ func (w *Worker) Close(ctx context.Context) error {
 	if stuck {
 		err = fmt.Errorf("close did not finish within `shutdown_timeout`, because the code is blocked: %w", err)
 	}
-	w.backend.release(ctx, !stuck)
-	hosts.Delete(w.id)
-	return err
+	defer hosts.Delete(w.id)
+	return cmp.Or(err, w.backend.release(ctx, !stuck))
 }
 
 // Lint compiles a component's code in a child process, and runs none of it.
@@ -176,7 +176,7 @@ func Lint(ctx context.Context, python *cpython.Python, spec map[string]any) erro
 	if err != nil {
 		return err
 	}
-	defer process.release(ctx, false)
+	defer func() { _ = process.release(ctx, false) }()
 	_, err = decodeReply(process.call(ctx, request("lint", 0, spec)))
 	return err
 }

@@ -1,11 +1,15 @@
 """`timeout` in every mode, and what `process` mode contains: crashes, runaway native calls and its own children."""
 
+import contextlib
+import os
 import re
 import signal
+import subprocess
 
 import psutil
 import pytest
 
+from rp_connect._binary import engine_env
 from tests.modes.helpers import Flagged, batches, pipeline, python, results
 
 TIMED_OUT = "TimeoutError: the code ran past `timeout`"
@@ -125,6 +129,29 @@ def test_a_child_that_is_killed_while_idle_costs_no_message(start_config, wait_u
     assert engine.stop() == 0
 
 
+def test_timeout_holds_in_a_child_that_catches_its_cancellation(process):
+    init = f"""{INIT}
+async def retry():
+    while True:
+        try:
+            await asyncio.sleep(999)
+        except BaseException:
+            pass
+"""
+    given = [1, "retry()", 2]
+    check(process(given, python(ASYNC, init=init, timeout="300ms", workers=1, mode="process")), given, [TIMED_OUT])
+
+
+def test_a_message_is_not_blamed_for_an_earlier_timeout(run_config):
+    """The first replacement fails to start, so the next message finds the child that timed out."""
+    init = f"{INIT}\nif os.path.exists('down'):\n    os.remove('down')\n    raise OSError('no database')"
+    given = [["open('down', 'w').close() or spin()"], [1]]
+    done = run_config(pipeline(python(SYNC, init=init, timeout="300ms", workers=1, mode="process")), batches(*given))
+    assert done.returncode == 0, done.stderr
+    slow, innocent = results(done.stdout)
+    assert (TIMED_OUT in slow, "no database" in slow, innocent) == (True, True, -1)
+
+
 def test_an_input_whose_child_dies_ends_the_run_with_a_failure(run_config):
     source = python("import os\ndef read():\n    yield 1\n    os._exit(7)", mode="process")
     done = run_config(pipeline(input=source))
@@ -143,6 +170,36 @@ def is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE  # A container may have nobody to reap it.
     except psutil.NoSuchProcess:
         return True
+
+
+@pytest.fixture
+def run_in_session(binary, write_config, tmp_path):
+    """Runs a config for one message, in a session of its own, with no terminal or with that of a descriptor."""
+
+    def run(step, terminal=None):
+        config = write_config(pipeline(step, input={"generate": {"mapping": "root = 1", "count": 1}}))
+        start = os.setsid if terminal is None else lambda: os.login_tty(os.dup(terminal))
+        subprocess.run(
+            [binary, "run", config], cwd=tmp_path, env=engine_env(), preexec_fn=start, timeout=60, check=True
+        )
+
+    return run
+
+
+def test_the_programs_that_a_child_started_end_with_its_timeout(run_in_session, wait_until, tmp_path):
+    script = "subprocess.run('echo $$ > started; exec sleep 90', shell=True)"
+    run_in_session(python(script, init="import subprocess", timeout="2s", workers=1, mode="process"))
+    with contextlib.suppress(psutil.NoSuchProcess):
+        program = psutil.Process(int((tmp_path / "started").read_text()))
+        wait_until(lambda: is_gone(program))
+
+
+def test_a_child_can_read_the_terminal(run_in_session, tmp_path):
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb"):
+        keys.write(b"typed\n")
+        run_in_session(python("open(input(), 'w').close()", workers=1, mode="process"), terminal)
+    assert (tmp_path / "typed").exists()
 
 
 def test_no_child_outlives_a_killed_host(start_config, wait_until, tmp_path):

@@ -172,3 +172,9 @@ def test_eight_isolated_workers_run_after_run(version, runs, tls_url, run_config
         done = run_config(config, batches(range(8)))
         assert done.returncode == 0, done.stderr
         assert results(done.stdout) == [[738944 + n, f"0.{n}0", n * n, f"/{n}"] for n in range(8)]
+
+
+def test_xml_is_parsed_except_by_isolated_on_3_12(python_exe, mode, process):
+    script = "from xml.etree import ElementTree\nroot = [ElementTree.fromstring(this).tag]"
+    (made,) = process(["<a/>"], python(script, mode=mode, workers=1, exe=python_exe))
+    assert CURE in made if (mode, version_of(python_exe)) == ("isolated", "3.12") else made == ["a"]

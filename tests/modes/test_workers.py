@@ -139,6 +139,22 @@ threading.Thread(target=threading.Event().wait).start()
         assert (tmp_path / f"{mode}.txt").read_text() == "unflushed"
 
 
+@pytest.mark.parametrize("mode", ["global", "process"])
+def test_a_process_pool_that_is_left_open_ends_with_the_run(python_exe, mode, process, tmp_path):
+    (tmp_path / "library.py").write_text("import concurrent.futures\npool = concurrent.futures.ProcessPoolExecutor(1)")
+    script = "import library, os\nroot = library.pool.submit(os.getpid).result()"
+    (pid,) = process([1], python(script, mode=mode, workers=1, exe=python_exe))
+    assert not psutil.pid_exists(pid)
+
+
+@pytest.mark.parametrize("mode", ["global", "process"])
+def test_an_exit_that_does_not_finish_fails_the_run(mode, run_config):
+    step = python("pass", init="import atexit, time\natexit.register(time.sleep, 999)", mode=mode, workers=1)
+    done = run_config(pipeline(step, shutdown_timeout="2s"), batches([1]))
+    assert (done.returncode, results(done.stdout)) == (1, [1])
+    assert "open files may be incomplete" in done.stderr
+
+
 FORK = """
 import multiprocessing, time
 
@@ -167,6 +183,39 @@ def test_a_process_with_sub_interpreters_refuses_to_fork(python_exe, process):
     ((*embedded, in_a_child),) = process([[]], *steps)
     assert all(CURE in text for text in embedded)
     assert in_a_child == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("start", ["", "await asyncio.sleep(0)"], ids=["sync", "async"])
+@pytest.mark.parametrize("mode", ["global", "process"])
+def test_a_fork_ends_when_it_leaves_the_script(mode, start, run_config):
+    script = f"""
+import asyncio, os, sys
+{start}
+if pid := os.fork():
+    root = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+else:
+    root = eval(this)
+"""
+    given = batches(["sys.exit(3)"], ["sys.exit()"], ["1 / 0"], ["7"], ["sys.exit(4)"])
+    done = run_config(pipeline(python(script, mode=mode, workers=1)), given)
+    assert (done.returncode, results(done.stdout)) == (0, [3, 0, 1, 0, 4])
+    assert "ZeroDivisionError in a forked process" in done.stderr
+
+
+def test_preexec_fn_is_refused_beside_sub_interpreters(python_exe, process):
+    script = """
+import subprocess
+
+assert subprocess.run(["true"], start_new_session=True).returncode == 0
+try:
+    root = [*this, subprocess.run(["true"], preexec_fn=lambda: None).returncode]
+except RuntimeError as error:
+    root = [*this, str(error)]
+"""
+    steps = [python(script, mode=mode, workers=1, exe=python_exe) for mode in modes_of(python_exe)]
+    ((*embedded, in_a_child),) = process([[]], *steps)
+    assert all("`preexec_fn`" in text and CURE in text for text in embedded)
+    assert in_a_child == 0
 
 
 def test_faulthandler_does_not_take_the_engines_signals(run_config):

@@ -44,7 +44,10 @@ class Alarm:
                 self.arm(seconds)
                 return step(*arguments)
             finally:
-                self.disarm()
+                try:
+                    self.disarm()
+                except Interrupted:  # It landed as the call began, and would be repeated on the messages that follow.
+                    self.disarm()
 
         return limited
 

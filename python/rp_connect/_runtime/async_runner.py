@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
+from rp_connect._runtime import isolation
 from rp_connect._runtime.frames import HEADER, Item, dumps, loads
 from rp_connect._runtime.handler import Outcome
 from rp_connect._runtime.runner import NO_METADATA, Runner
+
+_TIME_TO_CANCEL = 1.0
 
 
 class AsyncRunner:
@@ -20,6 +23,7 @@ class AsyncRunner:
         self._slots = asyncio.Semaphore(runner.spec.concurrency)
         self._frames: set[asyncio.Task[None]] = set()
         self._heartbeat: asyncio.TimerHandle | None = None
+        self._limits: set[asyncio.Timeout] = set()
 
     def serve(self, descriptor: int) -> None:
         """Answer frames until the host ends its side of the socket."""
@@ -56,9 +60,15 @@ class AsyncRunner:
         assert alarm is not None
         alarm.disarm()
         self._heartbeat = None
-        if self._frames:
+        if isolation.mode == "process" and self._defies_cancellation():
+            alarm.arm(1e-6)  # Which ends the process.
+        elif self._frames:
             alarm.arm(1.25 * self._timeout)
             self._heartbeat = self._runner.loop.call_later(self._timeout / 4, self._beat)
+
+    def _defies_cancellation(self) -> bool:
+        overdue = self._runner.loop.time() - max(_TIME_TO_CANCEL, self._timeout)
+        return any(limit.expired() and (limit.when() or 0) < overdue for limit in self._limits)
 
     async def _answer(self, writer: asyncio.StreamWriter, frame_id: int, frame: bytes) -> None:
         try:
@@ -66,6 +76,8 @@ class AsyncRunner:
             reply = dumps(self._runner.reply(await self._run(items, metadata, errors)))
         except BaseException as error:
             reply = dumps(self._runner.report(error))
+        if isolation.is_fork:
+            isolation.end_fork()
         writer.write(HEADER.pack(len(reply), frame_id) + reply)
 
     async def _run(self, items: list[Item], metadata: Any, errors: Any) -> Any:
@@ -93,6 +105,7 @@ class AsyncRunner:
             if not self._timeout:
                 return await self._runner.handler.step(item, metadata, error)
             async with asyncio.timeout(self._timeout) as limit:
+                self._limits.add(limit)
                 return await self._runner.handler.step(item, metadata, error)
         except BaseException as failure:
             if limit is not None and limit.expired() and failure.__cause__ is not None:
@@ -103,4 +116,6 @@ class AsyncRunner:
                 self._runner.alarm.arm(1.25 * self._timeout)
             return self._runner.report(failure)
         finally:
+            if limit is not None:
+                self._limits.discard(limit)
             self._slots.release()

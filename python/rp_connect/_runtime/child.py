@@ -12,7 +12,6 @@ from time import perf_counter_ns
 
 from rp_connect._runtime import host, interpreter
 from rp_connect._runtime.frames import Socket
-from rp_connect._runtime.isolation import restore_signals
 
 # Its sockets. Descriptor 5 brings the runtime's source, and 6 is for the frames of async code.
 _REQUESTS, _HOST_CALLS, _ASYNC_FRAMES = 3, 4, 6
@@ -51,7 +50,6 @@ def _follow_host(*sockets: int) -> None:
     # Ctrl-C and a service manager signal every process. The host drains first, and then ends its children.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    os.register_at_fork(after_in_child=restore_signals)
     if sys.platform != "linux":  # Where the kernel does this, even to a child that is stuck in native code.
         threading.Thread(target=_exit_with_host, daemon=True).start()
 

@@ -136,6 +136,8 @@ class Reporter:
 
     def __call__(self, error: BaseException) -> str:
         """Log an exception, and return its text."""
+        if isolation.is_fork:
+            isolation.end_fork(error)
         text = describe(error)
         now = time.monotonic()
         self._allowance = min(_BURST, self._allowance + now - self._checked)
@@ -150,6 +152,8 @@ class Reporter:
 
     def always(self, error: BaseException) -> str:
         """Log an exception whatever the rate, and return its text."""
+        if isolation.is_fork:
+            isolation.end_fork(error)
         text = describe(error)
         self._host.log("error", f"{text}\n{format_traceback(error)}")
         return text

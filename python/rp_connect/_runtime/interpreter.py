@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import gc
 import io
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -38,6 +39,9 @@ def render(handle: int) -> bytes:
 
 def finish() -> None:
     """Do what Python's own exit would for the user's data. We never finalise it, as that can crash or hang."""
+    # Python does this first. `multiprocessing` would else wait at exit for workers that nobody has told to stop.
+    if pools := sys.modules.get("concurrent.futures.process"):
+        pools._python_exit()
     atexit._run_exitfuncs()
     files = [each for each in gc.get_objects() if io.IOBase in type(each).__mro__ or type(each).__module__ == "_io"]
     # A wrapper, like text or gzip, must be closed before the file beneath it.

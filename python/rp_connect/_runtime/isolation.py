@@ -16,6 +16,8 @@ ONE_INTERPRETER = frozenset(
 CURE = "use `mode: process`"
 
 mode = "global"
+is_fork = False
+"""Whether this process is a copy that the user's code forked."""
 claim: "Callable[[str], bool]" = lambda package: False  # noqa: E731
 """Asks the host whether this interpreter is the first to want a package."""
 
@@ -63,12 +65,15 @@ def guard(interpreter_mode: str) -> None:
     """Protect this interpreter, before its first import."""
     global mode
     mode = interpreter_mode
-    if mode == "process":
-        return
-    if mode == "global":
-        _leave_signals_to_the_host()
+    if mode in ("global", "process"):
+        os.register_at_fork(after_in_child=_begin_fork)
     else:
         _forbid_forks()
+    if mode == "process":
+        return
+    if mode == "global" and "faulthandler" in sys.modules:
+        # PYTHONFAULTHANDLER enabled it. It would make fatal the faults that Go recovers from.
+        sys.modules["faulthandler"].disable()
     if mode == "isolated" and sys.version_info < (3, 13):
         # These corrupt memory under an own GIL. Each has a pure-Python twin that is then used.
         _hide("_datetime", "_decimal", "_zoneinfo")
@@ -82,26 +87,47 @@ def _hide(*modules: str) -> None:
         sys.modules[name] = None  # type: ignore[assignment]
 
 
-def _leave_signals_to_the_host() -> None:
-    if "faulthandler" in sys.modules:  # By PYTHONFAULTHANDLER. It would make fatal the faults that Go recovers from.
-        sys.modules["faulthandler"].disable()
-    os.register_at_fork(after_in_child=restore_signals)
-
-
-def restore_signals() -> None:
-    """Let a forked process be stopped. It inherits handlers that leave these signals to the host."""
+def _begin_fork() -> None:
+    global is_fork
+    is_fork = True
+    # Let it be stopped. It inherits handlers that leave these signals to the host.
     signal = sys.modules["_signal"]  # Always loaded, and an import is not safe so soon after a fork.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
 
 
+def end_fork(error: BaseException | None = None) -> "NoReturn":
+    """End a fork that has left the user's code, as a program ends. It would else answer for the worker, or hang."""
+    code = error.code if isinstance(error, SystemExit) else error
+    if code is None or isinstance(code, int):
+        os._exit((code or 0) & 0xFF)
+    try:
+        os.write(2, f"{type(error).__name__} in a forked process: {code}\n".encode(errors="backslashreplace"))
+    finally:
+        os._exit(1)
+
+
 def _forbid_forks() -> None:
-    """Once a process has a sub-interpreter, CPython crashes or hangs in the child of any fork."""
+    """Once a process has a sub-interpreter, CPython crashes or hangs in the child of any fork that runs Python."""
+    import _posixsubprocess
 
-    def fork() -> "NoReturn":
-        raise RuntimeError(f"cannot fork a process that has `isolated` or `isolated_legacy` workers: {CURE}")
+    if os.fork is _refuse_fork:
+        return
+    os.fork = os.forkpty = _refuse_fork
+    fork_exec: Any = _posixsubprocess.fork_exec
 
-    os.fork = os.forkpty = fork
+    def fork_exec_without_python(*arguments: "Any") -> "Any":
+        if any(map(callable, arguments)):  # Only `preexec_fn` can be, and its position varies.
+            _refuse_fork("run `preexec_fn` in")
+        return fork_exec(*arguments)
+
+    _posixsubprocess.fork_exec = fork_exec_without_python
+    if subprocess := sys.modules.get("subprocess"):
+        vars(subprocess)["_fork_exec"] = fork_exec_without_python
+
+
+def _refuse_fork(action: str = "fork") -> "NoReturn":
+    raise RuntimeError(f"cannot {action} a process that has `isolated` or `isolated_legacy` workers: {CURE}")
 
 
 def prepare_main_interpreter() -> None:

@@ -36,10 +36,15 @@ def handle(frame: bytes) -> bytes:
             return dumps(None)
         return dumps(getattr(worker, operation)(*arguments))
     except BaseException as error:
+        if isolation.is_fork:
+            isolation.end_fork(error)
         text = errors.describe(error)
         if not isinstance(error, errors.StartError | SyntaxError) and (found := host.find()):
             found.log("error", errors.format_traceback(error))
         return dumps(text)
+    finally:
+        if isolation.is_fork:
+            isolation.end_fork()
 
 
 def make_worker(worker_id: int, spec: Spec) -> Worker:
