@@ -61,6 +61,17 @@ def test_timeout_flags_only_the_slow_message(python_exe, mode, process):
     check(made, given, [TIMED_OUT] * 2)
 
 
+def test_timeouts_that_land_as_the_code_ends_or_prints_do_not_hang(python_exe, process):
+    script = """
+end = time.monotonic() + 0.002 + this % 40 * 0.0001
+while time.monotonic() < end:
+    print(end="", flush=True)
+"""
+    made = process(range(400), python(script, init=INIT, timeout="4ms", workers=2, exe=python_exe))
+    assert [int(each.content) if isinstance(each, Flagged) else each for each in made] == list(range(400))
+    assert {TIMED_OUT in each for each in made if isinstance(each, Flagged)} == {True}
+
+
 def test_timeout_in_async_code(python_exe, mode, run_config):
     given = [[1, "asyncio.sleep(999)", 2], ["spin()"], [3]]
     step = python(ASYNC, init=INIT, timeout="300ms", workers=1, mode=mode, exe=python_exe)

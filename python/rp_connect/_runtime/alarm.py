@@ -87,14 +87,16 @@ class _WatchedFatalAlarm(_FatalAlarm):
 
 
 class _InterruptingAlarm(Alarm):
-    """In the host's process. A watching thread has the host raise an exception in the worker's."""
+    """In the host's process. A watching thread has the host raise an exception in the worker's.
+
+    The two share flags and no lock: on 3.14, an exception that lands as `with` takes a lock leaves it taken.
+    """
 
     def __init__(self, host: Host, seconds: float) -> None:
         self._host = host
         self._thread = threading.get_ident()
         self._deadline: float | None = None
-        self._fired = False
-        self._lock = threading.Lock()
+        self._is_checking = self._fired = False
         self._closed = threading.Event()
         threading.Thread(target=self._watch, args=(seconds,), name="rp-connect timeout", daemon=True).start()
 
@@ -104,11 +106,12 @@ class _InterruptingAlarm(Alarm):
     def disarm(self) -> None:
         while True:
             try:
-                with self._lock:
-                    self._deadline = None
-                    if self._fired:  # Withdraw an exception that has not landed, or it would hit the next message.
-                        self._fired = False
-                        self._host.ask("interrupt", self._thread, 0)
+                self._deadline = None
+                while self._is_checking:  # It may have seen the deadline.
+                    time.sleep(1e-5)
+                if self._fired:  # Withdraw an exception that has not landed, or it would hit the next message.
+                    self._host.ask("interrupt", self._thread, 0)
+                    self._fired = False
                 return
             except Interrupted:
                 continue
@@ -120,12 +123,16 @@ class _InterruptingAlarm(Alarm):
     def _watch(self, seconds: float) -> None:
         wait = seconds
         while not self._closed.wait(wait):
-            with self._lock:
-                wait = seconds if self._deadline is None else self._deadline - time.monotonic()
+            self._is_checking = True
+            try:
+                deadline = self._deadline
+                wait = seconds if deadline is None else deadline - time.monotonic()
                 if wait <= 0:
                     self._fired = True
                     self._host.ask("interrupt", self._thread, id(Interrupted))
                     wait = _REPEAT  # The code may catch it and go on.
+            finally:
+                self._is_checking = False
 
 
 def make_alarm(host: Host, seconds: float, *, is_async: bool) -> Alarm:

@@ -60,9 +60,16 @@ class _Lines(io.BufferedIOBase):
 
     def _send(self, descriptor: int, text: bytes) -> None:
         # Only a write that a pipe may split needs the lock, but then every write must wait for it.
-        with self._lock if descriptor == _STDERR else _stdout_lock:
+        lock = self._lock if descriptor == _STDERR else _stdout_lock
+        try:  # On 3.14, a time-out that lands as `with` takes a lock leaves it taken.
+            lock.acquire()
             while text:
                 text = text[os.write(descriptor, text) :]
+        finally:
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:
+                pass
 
 
 def _descriptor_for_print() -> int:
