@@ -34,9 +34,14 @@ def arguments(bench: Bench, source: Config, processors: list[Config], output: Co
 
 
 def run_engine(
-    bench: Bench, source: Config, processors: list[Config], output: Config = ENCODE_AND_DROP, checked: Config = PRINT
+    bench: Bench,
+    source: Config,
+    processors: list[Config],
+    output: Config = ENCODE_AND_DROP,
+    checked: Config = PRINT,
+    log: str = "ERROR",
 ) -> Run:
     """Time the engine. On the untimed pair, `checked` takes the place of `output`, and prints JSON Lines."""
-    command = [find_binary(), *arguments(bench, source, processors, checked if bench.checking else output)]
+    command = [find_binary(), *arguments(bench, source, processors, checked if bench.checking else output, log)]
     run = bench.run(command, quiet=True)
     return replace(run, output=json_lines(run.output))

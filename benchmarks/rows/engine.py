@@ -31,6 +31,7 @@ def on_file(
     batch_size: int = 500,
     default_python: bool = False,
     checked: Config = PRINT,
+    log: str = "ERROR",
 ) -> Measure:
     """Compare two lists of processors on a file of seeded messages."""
 
@@ -39,8 +40,8 @@ def on_file(
         source = file_input(data.jsonl(bench.folder, make, size), batch_size)
         one, other = (ours, theirs) if default_python else (on_3_14(ours), on_3_14(theirs))
         return bench.compare(
-            lambda: run_engine(bench, source, one, ENCODE_AND_DROP, checked),
-            lambda: run_engine(bench, source, other, ENCODE_AND_DROP, checked),
+            lambda: run_engine(bench, source, one, ENCODE_AND_DROP, checked, log),
+            lambda: run_engine(bench, source, other, ENCODE_AND_DROP, checked, log),
             size,
         )
 

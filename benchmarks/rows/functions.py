@@ -1,12 +1,11 @@
 """The speed of functions, and of scripts that do more than turn one value into another."""
 
 import asyncio
-from dataclasses import replace
 
-from benchmarks import data, workloads
-from benchmarks.engine import ENCODE_AND_DROP, PRINT, Config, arguments, file_input, python
-from benchmarks.harness import Bench, BenchmarkError, Result, Row, Run, json_lines
-from benchmarks.rows.engine import BLOBLANG, SCRIPT, Measure, on_3_14, on_file
+from benchmarks import workloads
+from benchmarks.engine import PRINT, Config, arguments, python
+from benchmarks.harness import Bench, BenchmarkError, Result, Row
+from benchmarks.rows.engine import BLOBLANG, SCRIPT, Measure, on_file
 from rp_connect._binary import find_binary
 
 COUNT = 200_000
@@ -22,22 +21,6 @@ writer.close()
 
 def function(name: str) -> Measure:
     return on_file([{"python": {"function": f"{workloads.__file__}:{name}"}}], SCRIPT)
-
-
-def failing(bench: Bench) -> Result:
-    size = bench.size(COUNT // 2)
-    source = file_input(data.jsonl(bench.folder, data.order, size))
-    only_failed: Config = {"mapping": "root = if errored() { this.id } else { deleted() }"}
-
-    def run(processors: list[Config]) -> Run:
-        output = {**PRINT, "processors": [only_failed, *PRINT["processors"]]} if bench.checking else ENCODE_AND_DROP
-        # Bloblang would log every failure, and Python only some.
-        done = bench.run([find_binary(), *arguments(bench, source, processors, output, log="NONE")], quiet=True)
-        return replace(done, output=json_lines(done.output))
-
-    ours = on_3_14([python('root.id = this["id"]\nroot.code = this["coupon"].upper()')])
-    theirs = [{"mapping": "root.id = this.id\nroot.code = this.coupon.uppercase()"}]
-    return bench.compare(lambda: run(ours), lambda: run(theirs), size)
 
 
 def slow_calls(bench: Bench) -> Result:
@@ -72,6 +55,14 @@ with_metadata = on_file(
 )
 awaiting = on_file([python(workloads.RESHAPE_ASYNC)], count=COUNT // 2)
 batch = on_file([python(workloads.RESHAPE_BATCH, batch=True)], count=COUNT)
+only_failed: Config = {"mapping": "root = if errored() { this.id } else { deleted() }"}
+failing = on_file(
+    [python('root.id = this["id"]\nroot.code = this["coupon"].upper()')],
+    [{"mapping": "root.id = this.id\nroot.code = this.coupon.uppercase()"}],
+    count=COUNT // 2,
+    checked={**PRINT, "processors": [only_failed, *PRINT["processors"]]},
+    log="NONE",  # Bloblang would log every failure, and Python only some.
+)
 
 ROWS = [
     Row("function", "reshape as a `function`", "the script", function("reshape"), 1),

@@ -1,12 +1,9 @@
 """The processor on other kinds and sizes of message than it was tuned on, and beside a subprocess."""
 
-from dataclasses import replace
-
 from benchmarks import data
-from benchmarks.engine import ENCODE_AND_DROP, PRINT, Config, arguments, file_input, python, run_engine
-from benchmarks.harness import ROOT, Bench, Result, Row, Run, json_lines
+from benchmarks.engine import PRINT, Config, python, run_engine
+from benchmarks.harness import ROOT, Bench, Result, Row
 from benchmarks.rows.engine import BLOBLANG, SCRIPT, Measure, on_3_14, on_file
-from rp_connect._binary import find_binary
 from scripts.conda_python import conda_python
 
 RESHAPE_LOOP = f"""\
@@ -41,16 +38,8 @@ def in_subprocess(bench: Bench) -> Result:
         {"subprocess": {"name": str(conda_python("3.14")), "args": ["-c", RESHAPE_LOOP]}},
         {"mapping": 'root = if content() == "null" { deleted() }'},
     ]
-    count = bench.size(100_000)
-    source = file_input(data.jsonl(bench.folder, data.order, count))
-
-    def run(processors: list[Config]) -> Run:
-        # The rival at times logs an error as it closes its pipe, after its last message.
-        output = PRINT if bench.checking else ENCODE_AND_DROP
-        done = bench.run([find_binary(), *arguments(bench, source, processors, output, log="NONE")], quiet=True)
-        return replace(done, output=json_lines(done.output))
-
-    return bench.compare(lambda: run(on_3_14(SCRIPT)), lambda: run(rival), count)
+    # The rival at times logs an error as it closes its pipe, after its last message.
+    return on_file(SCRIPT, rival, count=100_000, log="NONE")(bench)
 
 
 small = beside(
