@@ -34,22 +34,25 @@ pipeline:
 	service.MustRegisterBatchProcessor("python", spec, newProcessor)
 }
 
-type processor struct{ *component.Runner }
+type processor struct{ *component.Step }
 
 func newProcessor(conf *service.ParsedConfig, resources *service.Resources) (service.BatchProcessor, error) {
-	_, config, err := component.Parse(component.Processor, conf, resources)
+	settings, config, err := component.Parse(component.Processor, conf, resources)
 	if err != nil {
 		return nil, err
 	}
 	runner, err := component.NewRunner(config)
-	return processor{runner}, err
+	if err != nil {
+		return nil, err
+	}
+	return processor{component.NewStep(runner, settings, resources)}, nil
 }
 
 func (p processor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
 	if len(batch) == 0 {
 		return nil, nil
 	}
-	result, err := p.Run(ctx, batch)
+	result, ahead, err := p.Run(ctx, batch)
 	if err != nil {
 		time.Sleep(outputStopDelay)
 		return nil, err
@@ -62,6 +65,9 @@ func (p processor) ProcessBatch(ctx context.Context, batch service.MessageBatch)
 	}
 	if len(processed) == 0 {
 		return nil, err
+	}
+	if ahead != nil {
+		processed[0] = ahead.AttachTo(processed[0])
 	}
 	return []service.MessageBatch{processed}, nil
 }

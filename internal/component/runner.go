@@ -76,6 +76,20 @@ func (r *Runner) Run(ctx context.Context, batch service.MessageBatch) (worker.Re
 	return r.open.Run(ctx, batch)
 }
 
+// tryHold returns the pool if it is open and not closing. It then stays so until letGo.
+func (r *Runner) tryHold() *worker.Pool {
+	if !r.mutex.TryRLock() {
+		return nil
+	}
+	if r.open == nil {
+		r.letGo()
+		return nil
+	}
+	return r.open.Pool
+}
+
+func (r *Runner) letGo() { r.mutex.RUnlock() }
+
 // Close runs the user's `close`. It returns nil, since an error would make the engine skip later processors' Close.
 func (r *Runner) Close(context.Context) error {
 	r.mutex.Lock()

@@ -14,7 +14,7 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/python"
 )
 
-// The child's descriptors, in the order of exec.Cmd.ExtraFiles.
+// The child's sockets, in the order of exec.Cmd.ExtraFiles. Its mailbox comes after them.
 const (
 	requestsSocket = iota
 	hostCallsSocket
@@ -25,9 +25,6 @@ const (
 	firstExtraDescriptor = 3
 )
 
-// childSpinLimit is longer than a thread's, since a child and its caller take turns on a core with the other pairs.
-const childSpinLimit = 8 * spinLimit
-
 // child is a Python process that takes one request at a time.
 type child struct {
 	command  *exec.Cmd
@@ -36,8 +33,11 @@ type child struct {
 	exited   chan struct{}
 	answered chan struct{} // Closed once its last host call has been handled.
 
-	arrivals, replies spinner
-	idleSince         time.Duration
+	mailbox                         *mailbox
+	core                            loan
+	arrivals, replies, quickReplies spinner
+	idleSince                       time.Duration
+	spinsFor                        time.Duration // How long after its last reply it watches the mailbox.
 }
 
 // deathError says that a child process ended.
@@ -58,6 +58,7 @@ func startChild(found *cpython.Python, host *Host) (*child, error) {
 		command: exec.Command(found.Executable, "-c", python.Bootstrap),
 		turn:    make(chan struct{}, 1), exited: make(chan struct{}), answered: make(chan struct{}),
 	}
+	c.turn <- struct{}{}
 	c.command.Stdin, c.command.Stdout, c.command.Stderr = os.Stdin, os.Stdout, os.Stderr
 	c.command.SysProcAttr = endsWithHost()
 	c.command.SysProcAttr.Setpgid = !hasTerminal()
@@ -75,6 +76,12 @@ func startChild(found *cpython.Python, host *Host) (*child, error) {
 		c.sockets[i] = ours
 		c.command.ExtraFiles = append(c.command.ExtraFiles, os.NewFile(uintptr(theirs), "host"))
 	}
+	mailbox, file, err := newMailbox()
+	if err != nil {
+		c.closeSockets()
+		return nil, err
+	}
+	c.mailbox, c.command.ExtraFiles = mailbox, append(c.command.ExtraFiles, file)
 	if err := onLastingThread(c.command.Start); err != nil {
 		c.closeSockets()
 		return nil, fmt.Errorf("cannot start %s: %w", found.Executable, err)
@@ -141,40 +148,6 @@ func (c *child) wait() {
 	}
 	<-c.answered
 	close(c.exited)
-}
-
-func (c *child) call(ctx context.Context, request []byte) ([]byte, error) {
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	// A reply that is not waited for would be taken for the next one's.
-	defer context.AfterFunc(ctx, c.kill)()
-	requests := c.sockets[requestsSocket]
-	// In place of ids, a request says how long to spin for the next one, and a reply how long it took.
-	var spin time.Duration
-	if c.arrivals.observe(clock() - c.idleSince); c.arrivals.paysOff() && c.replies.paysOff() {
-		spin = childSpinLimit
-	}
-	if err := requests.send(uint32(spin.Microseconds()), request); err == nil {
-		c.replies.until(childSpinLimit, requests.hasArrived, makeWayForChild)
-		if microseconds, reply, err := requests.receive(); err == nil {
-			c.replies.observe(time.Duration(microseconds) * time.Microsecond)
-			c.idleSince = clock()
-			return reply, nil
-		}
-	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	return nil, c.death()
-}
-
-func makeWayForChild() {
-	runtime.Gosched()
-	yieldThread()
 }
 
 // death waits for the end of a child whose socket has failed.

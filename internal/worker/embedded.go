@@ -26,6 +26,7 @@ type embedded struct {
 	sub         *subInterpreter
 	shared      *SharedThread
 	sharing     *sharing
+	ownCalls    spinner // The thread's counts those of every worker on it.
 }
 
 func startEmbedded(python *cpython.Python, config *Config, index int) (*embedded, error) {
@@ -78,6 +79,10 @@ func (e *embedded) leave(stuck bool) bool {
 		shared.current = nil
 	}
 	return e.sharing.users == 0
+}
+
+func (e *embedded) call(ctx context.Context, request []byte) ([]byte, error) {
+	return e.run(ctx, request, &e.ownCalls)
 }
 
 func (e *embedded) dedicate() error {

@@ -126,7 +126,7 @@ func Finish(ctx context.Context) {
 		var running sync.WaitGroup
 		for _, each := range all {
 			if thread, err := startThread(each.Interpreter); err == nil {
-				running.Go(func() { _, _ = thread.call(ctx, request("finish", 0)) })
+				running.Go(func() { _, _ = thread.run(ctx, request("finish", 0), new(spinner)) })
 			}
 		}
 		_, _ = runtime.Call(request("finish", 0))

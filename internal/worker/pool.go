@@ -25,8 +25,8 @@ type Pool struct {
 	slots   []*slot
 	needs   frame.Needs
 	isAsync bool
-	// idle holds the slots that are free. It is nil if workers queue or overlap frames for themselves.
-	idle chan *slot
+	// idle has a token for each slot that is free. It is nil if workers queue or overlap frames for themselves.
+	idle chan struct{}
 }
 
 // Open starts the workers, side by side.
@@ -50,9 +50,9 @@ func Open(ctx context.Context, config *Config) (*Pool, error) {
 	worker := p.slots[0].worker.Load()
 	p.needs, p.isAsync = needsFrom(worker.Opened), worker.frames != nil
 	if !p.isAsync && (len(p.slots) > 1 || config.Mode == Process) {
-		p.idle = make(chan *slot, len(p.slots))
-		for _, s := range p.slots {
-			p.idle <- s
+		p.idle = make(chan struct{}, len(p.slots))
+		for range p.slots {
+			p.idle <- struct{}{}
 		}
 	}
 	return p, nil
@@ -150,8 +150,14 @@ func (p *Pool) runFrame(ctx context.Context, batch service.MessageBatch) (Result
 	if rows, ok := reply.(frame.Tuple); ok && p.config.Batch {
 		return Result{Rows: frame.Item[[]any](rows, 0)}, nil
 	}
+	outcomes, err := allFailed(ctx, batch, err)
+	return Result{Outcomes: outcomes}, err
+}
+
+// allFailed returns the outcomes of a frame that got no proper reply, unless that is because ctx ended.
+func allFailed(ctx context.Context, batch service.MessageBatch, err error) ([]any, error) {
 	if ctx.Err() != nil {
-		return Result{}, ctx.Err()
+		return nil, ctx.Err()
 	}
 	if err == nil {
 		err = errors.New("bad frame from Python: it does not match the batch")
@@ -160,16 +166,15 @@ func (p *Pool) runFrame(ctx context.Context, batch service.MessageBatch) (Result
 	for i := range outcomes {
 		outcomes[i] = err.Error()
 	}
-	return Result{Outcomes: outcomes}, nil
+	return outcomes, nil
 }
 
+// take returns the first of the least busy slots, so that a light load leaves the others asleep.
 func (p *Pool) take(ctx context.Context) (*slot, error) {
 	if p.idle != nil {
-		select {
-		case s := <-p.idle:
-			return s, nil
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		p.slots[0].awaitIfQuick()
+		if err := receive(ctx, p.idle); err != nil {
+			return nil, err
 		}
 	}
 	for {
@@ -179,17 +184,16 @@ func (p *Pool) take(ctx context.Context) (*slot, error) {
 				leastBusy, least = s, load
 			}
 		}
-		if leastBusy.inFlight.CompareAndSwap(least, least+1) {
+		if (least == 0 || p.idle == nil) && leastBusy.inFlight.CompareAndSwap(least, least+1) {
 			return leastBusy, nil
 		}
 	}
 }
 
 func (p *Pool) giveBack(s *slot) {
+	s.inFlight.Add(-1)
 	if p.idle != nil {
-		p.idle <- s
-	} else {
-		s.inFlight.Add(-1)
+		p.idle <- struct{}{}
 	}
 }
 

@@ -114,7 +114,8 @@ func (s *slot) replaceIfDead(ctx context.Context) error {
 	return nil
 }
 
-func (s *slot) send(ctx context.Context, batch service.MessageBatch) (any, error) {
+// send runs the code on a frame of messages. With followers, see Pool.RunChain.
+func (s *slot) send(ctx context.Context, batch service.MessageBatch, followers ...*Pool) (any, error) {
 	worker, needs := s.worker.Load(), s.pool.needs
 	needs.Live = s.pool.config.Mode == Global && live.InUse.Load()
 	defer runtime.KeepAlive(batch) // And so its live objects.
@@ -125,6 +126,9 @@ func (s *slot) send(ctx context.Context, batch service.MessageBatch) (any, error
 	writer.String("run")
 	writer.Int(worker.id)
 	writer.Batch(batch, needs)
+	for _, follower := range followers {
+		writer.Int(follower.slots[0].worker.Load().id)
+	}
 	writer.EndTuple()
 	request := writer.Finish()
 	if len(request) > frame.MaxSize {
@@ -163,4 +167,11 @@ func (s *slot) call(ctx context.Context, worker *Worker, request []byte, count i
 // frameTimeLimit gives each call its timeout, and the frame a second more. A timeout of years must not overflow.
 func frameTimeLimit(timeout time.Duration, calls int) time.Duration {
 	return time.Duration(calls)*min(timeout, (math.MaxInt64-time.Second)/time.Duration(calls)) + time.Second
+}
+
+// awaitIfQuick gives a child that is about to be free a moment to be so.
+func (s *slot) awaitIfQuick() {
+	if process, ok := s.worker.Load().backend.(*child); ok && s.inFlight.Load() > 0 && process.isQuick() {
+		process.replies.until(spinLimit, func() bool { return s.inFlight.Load() == 0 }, runtime.Gosched)
+	}
 }

@@ -10,15 +10,12 @@ import (
 	"sync"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 )
 
 // socket is our end of a socket pair that carries frames.
 type socket struct {
 	conn   net.Conn
-	raw    syscall.RawConn
 	reader *bufio.Reader
 }
 
@@ -40,22 +37,12 @@ func socketPair() (*socket, int, error) {
 	if err != nil {
 		return nil, 0, errors.Join(err, syscall.Close(ends[1]))
 	}
-	raw, _ := conn.(syscall.Conn).SyscallConn() // It fails only once closed.
-	return &socket{conn: conn, raw: raw, reader: bufio.NewReaderSize(conn, 64<<10)}, ends[1], nil
+	return &socket{conn: conn, reader: bufio.NewReaderSize(conn, 64<<10)}, ends[1], nil
 }
 
 func (s *socket) send(id uint32, content []byte) error { return frame.Send(s.conn, id, content) }
 
 func (s *socket) receive() (uint32, []byte, error) { return frame.Receive(s.reader) }
-
-// hasArrived reports whether receive would find something, without waiting.
-func (s *socket) hasArrived() (arrived bool) {
-	err := s.raw.Control(func(descriptor uintptr) {
-		count, _ := unix.Poll([]unix.PollFd{{Fd: int32(descriptor), Events: unix.POLLIN}}, 0)
-		arrived = count > 0
-	})
-	return arrived || err != nil
-}
 
 func (s *socket) close() { _ = s.conn.Close() }
 

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -30,7 +31,9 @@ func (s *spinner) observe(wait time.Duration) {
 	}
 }
 
-func (s *spinner) paysOff() bool { return hasSpareCPU && s.shortWaits.Load() >= 2 }
+func (s *spinner) areShort() bool { return s.shortWaits.Load() >= 2 }
+
+func (s *spinner) paysOff() bool { return hasSpareCPU && s.areShort() }
 
 // until reports whether ready came true before it was time to sleep.
 func (s *spinner) until(limit time.Duration, ready func() bool, meanwhile func()) bool {
@@ -44,4 +47,19 @@ func (s *spinner) until(limit time.Duration, ready func() bool, meanwhile func()
 		meanwhile()
 	}
 	return false
+}
+
+// receive takes a token, unless ctx ends first. Mostly one is there, and then a select on both would cost twice as much.
+func receive(ctx context.Context, tokens <-chan struct{}) error {
+	select {
+	case <-tokens:
+		return nil
+	default:
+	}
+	select {
+	case <-tokens:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -19,7 +19,7 @@ type thread struct {
 type pendingCall struct {
 	request, reply []byte
 	err            error
-	sent           time.Duration
+	sent, took     time.Duration
 	answered       atomic.Bool
 	done           chan struct{}
 }
@@ -46,14 +46,16 @@ func (t *thread) serve(python *cpython.Thread) {
 		arrivals.observe(call.sent - idle)
 		started := clock()
 		call.reply, call.err = python.Call(call.request)
+		idle = clock()
+		call.took = idle - started
 		call.answered.Store(true)
 		close(call.done)
-		idle = clock()
-		t.replies.observe(idle - started)
+		t.replies.observe(call.took)
 	}
 }
 
-func (t *thread) call(ctx context.Context, request []byte) ([]byte, error) {
+// run returns the reply to a request, and tells its caller's own spinner how long Python took.
+func (t *thread) run(ctx context.Context, request []byte, own *spinner) ([]byte, error) {
 	call := &pendingCall{request: request, sent: clock(), done: make(chan struct{})}
 	select {
 	case t.calls <- call:
@@ -71,6 +73,7 @@ func (t *thread) call(ctx context.Context, request []byte) ([]byte, error) {
 			return nil, ctx.Err()
 		}
 	}
+	own.observe(call.took)
 	return call.reply, call.err
 }
 

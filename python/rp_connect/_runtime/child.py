@@ -12,9 +12,10 @@ from time import perf_counter_ns
 
 from rp_connect._runtime import host, interpreter
 from rp_connect._runtime.frames import Socket
+from rp_connect._runtime.mailbox import Mailbox
 
-# Its sockets. Descriptor 5 brings the runtime's source, and 6 is for the frames of async code.
-_REQUESTS, _HOST_CALLS, _ASYNC_FRAMES = 3, 4, 6
+# Its descriptors. Number 5 brings the runtime's source, and 6 is for the frames of async code.
+_REQUESTS, _HOST_CALLS, _ASYNC_FRAMES, _MAILBOX = 3, 4, 6, 7
 
 
 def serve(handle: Callable[[bytes], bytes]) -> None:
@@ -28,20 +29,33 @@ def serve(handle: Callable[[bytes], bytes]) -> None:
             return calls.receive()[1] if wait else b""
 
     host.connect(call_host)
-    arrivals = select.poll()
-    arrivals.register(_REQUESTS, select.POLLIN)
     try:
-        while True:
-            # In place of ids, a request has the microseconds to spin for the next, and a reply those that it took.
-            spin, frame = requests.receive()
+        _answer(handle, requests, Mailbox(_MAILBOX))
+    except (EOFError, ConnectionError):
+        interpreter.finish()
+
+
+def _answer(handle: Callable[[bytes], bytes], requests: Socket, mailbox: Mailbox) -> None:
+    """A request's note is the microseconds to spin for the next one, and a reply's is those that it took."""
+    socket_events = select.poll()
+    socket_events.register(requests.descriptor, select.POLLIN)
+    spin, took, reply, ended = 0, 0, b"", 0
+    while True:
+        request = None
+        while spin and not (request := mailbox.take()):
+            if socket_events.poll(0) or perf_counter_ns() - ended > spin * 1000:
+                break
+            os.sched_yield()
+        send = mailbox.send if request else requests.send
+        if not request and not (request := requests.receive())[1]:
+            request = mailbox.take()  # The host has stopped watching for the reply, and wants it by socket.
+        if request:
+            spin, frame = request
             started = perf_counter_ns()
             reply = handle(frame)
             ended = perf_counter_ns()
-            requests.send(min((ended - started) // 1000, 1_000_000), reply)
-            while spin and not arrivals.poll(0) and perf_counter_ns() - ended < spin * 1000:
-                os.sched_yield()
-    except (EOFError, ConnectionError):
-        interpreter.finish()
+            took = min((ended - started) // 1000, 1_000_000)
+        send(took, reply)
 
 
 def _follow_host(*sockets: int) -> None:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from rp_connect._runtime import errors, host, interpreter, isolation, lazy_logging, loading, stdio
-from rp_connect._runtime.frames import dumps, loads
+from rp_connect._runtime.frames import Item, dumps, loads
+from rp_connect._runtime.handler import KEEP, Outcome
 from rp_connect._runtime.spec import Spec
 from rp_connect._runtime.worker import Worker
 
-_workers: dict[int, Worker] = {}
+_workers: dict[int, Any] = {}
 
 
 def handle(frame: bytes) -> bytes:
@@ -18,8 +19,10 @@ def handle(frame: bytes) -> bytes:
     try:
         request = loads(frame)
         if request[0] == "run":  # Nearly every request, and in batches of one each step here counts.
-            _, worker_id, items, metadata, flags = request
-            return dumps(_workers[worker_id].run(items, metadata, flags))  # type: ignore[attr-defined]
+            outcomes = _workers[request[1]].run(request[2], request[3], request[4])
+            if len(request) > 5:
+                _run_followers(request[5:], request[2][0], outcomes)
+            return dumps(outcomes)
         operation, worker_id, *arguments = request
         if operation == "load":
             _workers[worker_id] = make_worker(worker_id, Spec(arguments.pop()))
@@ -32,7 +35,7 @@ def handle(frame: bytes) -> bytes:
         if operation == "serve":
             from rp_connect._runtime.async_runner import AsyncRunner
 
-            AsyncRunner(worker).serve(*arguments)  # type: ignore[arg-type]
+            AsyncRunner(worker).serve(*arguments)
             return dumps(None)
         return dumps(getattr(worker, operation)(*arguments))
     except BaseException as error:
@@ -45,6 +48,19 @@ def handle(frame: bytes) -> bytes:
     finally:
         if isolation.is_fork:
             isolation.end_fork()
+
+
+def _run_followers(worker_ids: tuple[int, ...], item: Item, outcomes: list[Outcome]) -> None:
+    """Add the outcomes of the next processors on one message, for as long as it stays one message of bytes."""
+    for worker_id in worker_ids:
+        content = outcomes[-1]
+        if type(content) is tuple and len(content) > 1:
+            content = content[0]
+        if content is not KEEP:
+            item = content
+        if type(item) is not bytes or isolation.is_fork:
+            return
+        outcomes += _workers[worker_id].run([item], None, None)
 
 
 def make_worker(worker_id: int, spec: Spec) -> Worker:

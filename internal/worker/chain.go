@@ -1,0 +1,42 @@
+package worker
+
+import (
+	"context"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/live"
+	"github.com/rp-connect-python/rp-connect-python/internal/logical"
+)
+
+// quickThread returns the thread of a pool whose one worker shares it, if that worker's calls have been quick.
+func (p *Pool) quickThread() *thread {
+	if p.config.Shares == nil || p.config.Batch || p.isAsync {
+		return nil
+	}
+	if worker, ok := p.slots[0].worker.Load().backend.(*embedded); ok && worker.ownCalls.areShort() {
+		return worker.thread
+	}
+	return nil
+}
+
+// CanLead reports whether what Python is sent of a message, or makes of it, is what a later processor would be sent.
+func (p *Pool) CanLead(message *service.Message) bool {
+	return p.needs.Value && p.quickThread() != nil && !live.InUse.Load() && logical.ViewOf(message) == nil
+}
+
+// CanFollow reports whether the pool can run in the leader's call, where it gets only a message's bytes.
+func (p *Pool) CanFollow(leader *Pool) bool {
+	thread := p.quickThread()
+	return thread != nil && thread == leader.quickThread() && !p.needs.Metadata && !p.needs.Errors
+}
+
+// RunChain runs a batch of one through the pool and its followers, in one call. It returns the outcome of each that ran,
+// and fails only if ctx ends. Python stops early once the message is dropped, fails, fans out or is other than bytes.
+func (p *Pool) RunChain(ctx context.Context, batch service.MessageBatch, followers []*Pool) ([]any, error) {
+	reply, err := p.slots[0].send(ctx, batch, followers...)
+	if outcomes, _ := reply.([]any); len(outcomes) > 0 {
+		return outcomes, nil
+	}
+	return allFailed(ctx, batch, err)
+}
