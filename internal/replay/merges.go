@@ -56,13 +56,17 @@ func Failures(nack error, indexer *service.Indexer, size int) []error {
 
 // repairArchive keeps an archive from passing for its first message, which alone would be replayed.
 func repairArchive(processor reflect.Value) {
-	merge := private.Field(processor, "p", "p", "archive")
-	original := reflect.ValueOf(merge.Interface())
-	merge.Set(reflect.MakeFunc(merge.Type(), func(arguments []reflect.Value) []reflect.Value {
-		results := original.Call(arguments)
-		if archive := results[0].Interface().(*service.Message); archive != nil && arguments[1].Len() > 1 {
-			results[0] = reflect.ValueOf(archive.WithContext(Untraceable(archive.Context())))
-		}
-		return results
-	}))
+	held := private.Field(processor, "p", "p").Addr().Interface().(*service.BatchProcessor)
+	*held = archive{*held}
+}
+
+type archive struct{ service.BatchProcessor }
+
+func (a archive) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+	results, err := a.BatchProcessor.ProcessBatch(ctx, batch)
+	if err == nil && len(batch) > 1 {
+		merged := results[0][0]
+		results[0][0] = merged.WithContext(Untraceable(merged.Context()))
+	}
+	return results, err
 }
