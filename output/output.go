@@ -34,6 +34,7 @@ output:
     init: |
       import sqlite3
       db = sqlite3.connect("events.db", isolation_level=None)
+      db.execute("create table if not exists event (id, body)")
     script: db.execute("insert into event values (?, ?)", [this["id"], content()])
     close: db.close()
 `)

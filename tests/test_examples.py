@@ -1,6 +1,6 @@
 """Runs NAME.yaml or NAME.py for each NAME.expected under examples/, with NAME.stdin as its input if there is one.
 
-An example that needs a server has no such file, and is run by the tests of its area.
+An example that needs a server has no such file, and test_manual.py says what runs it.
 """
 
 import shutil

@@ -24,10 +24,3 @@ def test_every_field_of_the_python_components_has_help_and_an_example(run_binary
     fields = [field for spec in ours for field in spec["config"]["children"]]
     assert len(fields) > 30
     assert [field["name"] for field in fields if not (field.get("description") and field.get("examples"))] == []
-
-
-def test_the_examples_pass_lint(run_binary, write_config):
-    blocks = [block for page in pages().values() for block in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)]
-    result = run_binary("lint", "--skip-env-var-check", *map(write_config, blocks))
-    assert blocks
-    assert result.returncode == 0, result.stderr

@@ -6,7 +6,7 @@ import json
 import re
 import threading
 
-from tests.manual import ROOT, read
+from tests.manual import ROOT, blocks, read
 from tests.scripts.test_values import EVALUATE, PACKAGES, TYPES
 
 ENRICH = ROOT / "examples/enrich"
@@ -29,6 +29,12 @@ def test_the_tables_of_values(run_script):
     rows = code_columns("values", "Written as")
     results = run_script(EVALUATE, *[source for source, _ in rows], init=TYPES + PACKAGES)
     assert [(source, m.content.decode()) for (source, _), m in zip(rows, results, strict=True)] == rows
+
+
+def test_the_errors_that_the_pages_show(run_script):
+    scripts = {"scripts": "n = 0\n\nroot.x = 1 / n", "values": "root.a = [1, object()]"}
+    for name, script in scripts.items():
+        assert blocks(f"docs/{name}.md", "text") == [run_script(script)[0].error + "\n"]
 
 
 def test_enrichment_sends_what_fails_to_the_dead_letter_file(run_binary, tmp_path):

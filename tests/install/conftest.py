@@ -1,18 +1,15 @@
 """Builds from a copy of the checkout, as a user would, and leaves the checkout alone."""
 
-import shutil
 import sys
 
 import pytest
 
-from tests.install.tools import ROOT, run
+from tests.install.tools import copy_checkout, run
 
 
 @pytest.fixture(scope="session")
 def source(tmp_path_factory):
-    """The checkout, without what is built in it."""
-    unwanted = shutil.ignore_patterns(".*", "build", "dist", "bin", "*.egg-info", "__pycache__")
-    return shutil.copytree(ROOT, tmp_path_factory.mktemp("source") / "rp-connect-python", ignore=unwanted)
+    return copy_checkout(tmp_path_factory.mktemp("source") / "rp-connect-python")
 
 
 @pytest.fixture(scope="session")

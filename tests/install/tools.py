@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -17,6 +18,12 @@ def run(*command, env=None, **options):
     result = subprocess.run(list(map(str, command)), env=env, capture_output=True, encoding="utf-8", **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def copy_checkout(folder):
+    """Copy the checkout, without what is built in it."""
+    unwanted = shutil.ignore_patterns(".*", "build", "dist", "bin", "*.egg-info", "__pycache__")
+    return shutil.copytree(ROOT, folder, ignore=unwanted)
 
 
 def make_venv(folder, python=sys.executable):

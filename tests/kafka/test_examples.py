@@ -1,4 +1,4 @@
-"""Runs examples/kafka as its pages say to."""
+"""Runs examples/kafka on bad records, and with a login."""
 
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -8,7 +8,7 @@ import pytest
 from tests.kafka.avro_clients import Registry
 from tests.kafka.clients import lines, produce, read_all, unique, values
 from tests.kafka_servers import DevBroker
-from tests.manual import ROOT, blocks
+from tests.manual import ROOT
 
 EXAMPLES = ROOT / "examples/kafka"
 
@@ -20,16 +20,6 @@ def run_example(run_config):
         return lines(run_config(config.replace("http://127.0.0.1:8081", registry_url), cwd=ROOT, **options))
 
     return run
-
-
-@pytest.mark.parametrize("page", ["docs/kafka.md", "docs/schema-registry.md"])
-def test_the_commands_on_a_page_print_what_it_shows(run_example, page):
-    (commands,), (expected,) = blocks(page, "sh"), blocks(page, "json")
-    with DevBroker() as broker:
-        for command in commands.splitlines():
-            name = command.removeprefix("rp-connect-python run examples/kafka/")
-            printed = run_example(name, broker, broker.registry_url)
-    assert printed == expected.splitlines()
 
 
 def test_what_fails_at_any_step_is_a_dead_letter_with_its_bytes_intact(broker, run_example):

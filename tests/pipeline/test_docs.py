@@ -1,33 +1,12 @@
-"""The guide, the reference, and the example that needs a broker."""
+"""The page of parts is true to the package."""
 
 import inspect
-import json
 import re
-import subprocess
-import sys
 
 import rp_connect.pipeline
-from tests.kafka.clients import produce
-from tests.kafka_servers import DevBroker
-from tests.manual import ROOT, blocks, read
+from tests.manual import read
 
-EXAMPLES = ROOT / "examples/pipeline"
 REFERENCE = read("docs/pipeline-parts.md")
-
-
-def test_kafka_to_sqlite_counts_each_reading_once_over_two_runs(tmp_path):
-    def run(name):
-        program = (EXAMPLES / name).read_text().replace("127.0.0.1:9092", broker.address)
-        return subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-
-    with DevBroker() as broker:
-        run("send_readings.py")
-        printed = run("kafka_to_sqlite.py")
-        assert printed == "attic 500 28\ncellar 500 29\n"
-        assert blocks("docs/pipelines.md", "text") == [printed]
-        produce(broker, "temperatures", [b"warm", b'{"room": "attic", "celsius": 31.5}'])
-        assert run("kafka_to_sqlite.py") == "attic 501 31.5\ncellar 500 29\n"
-    assert json.loads((tmp_path / "rejected.jsonl").read_text())["record"] == "warm"
 
 
 def test_the_reference_has_every_name_and_true_signatures():

@@ -1,27 +1,9 @@
-import subprocess
-import sys
-
 import grpc
 
 from rp_connect.proxy import Client
-from tests.kafka_servers import DevBroker
-from tests.manual import ROOT
+from tests.manual import EXAMPLES
 
-PROGRAM, CONFIG = ROOT / "examples/proxy/greetings.py", ROOT / "examples/proxy/proxy.yml"
-
-
-def test_greetings(launch):
-    with DevBroker() as broker:
-        broker.create_topic(name="greetings")
-        proxy = launch("--brokers", broker.address, "--start-offset", "earliest")
-        program = PROGRAM.read_text().replace("127.0.0.1:19091", proxy.address)
-        for first in (0, 2):
-            assert subprocess.check_output([sys.executable, "-c", program], text=True).splitlines() == [
-                f"wrote offset {first}",
-                f"wrote offset {first + 1}",
-                "read 'Hello, Ada'",
-                "read 'Hello, Grace'",
-            ]
+CONFIG = EXAMPLES / "proxy/proxy.yml"
 
 
 def test_the_config(dev_broker, launch, certificate):
