@@ -23,11 +23,14 @@ def check_installed(python):
     assert VERSION in run(command, "--version")
 
 
-def test_the_wheel_needs_no_go(wheel, tmp_path):
+def test_the_wheel_needs_no_go_and_names_a_missing_extra(wheel, tmp_path):
     python = make_venv(tmp_path / "venv")
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     pip_install(python, wheel, env=environment | {"PATH": str(python.parent)})
     check_installed(python)
+    for extra in ("proxy", "rabbit"):
+        result = subprocess.run([python, "-c", f"import rp_connect.{extra}"], env={}, capture_output=True, text=True)
+        assert f"with its extra `{extra}`" in result.stderr
 
 
 def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel, source):

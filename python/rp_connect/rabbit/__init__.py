@@ -1,5 +1,12 @@
 """Schema-checked Avro messages over RabbitMQ, under the names that Sanger's lab-share-lib uses."""
 
+try:
+    import cramjam  # noqa: F401
+    import fastavro  # noqa: F401
+except ModuleNotFoundError as error:
+    error.add_note("rp_connect.rabbit needs fastavro and cramjam: install rp-connect-python with its extra `rabbit`.")
+    raise
+
 from rp_connect.rabbit._encoders import (
     AvroEncoderBinaryFile,
     AvroEncoderBinaryMessage,
