@@ -33,6 +33,11 @@ def order(rng: random.Random, number: int) -> dict[str, Any]:
     }
 
 
+def paid(rng: random.Random, number: int) -> dict[str, Any]:
+    """An order that reshape keeps."""
+    return {**order(rng, number), "status": "paid"}
+
+
 def event(rng: random.Random, number: int) -> dict[str, Any]:
     """About 4 KB in 33 keys: text, numbers, lists and nested objects."""
 
@@ -57,6 +62,11 @@ def reading(rng: random.Random, number: int) -> dict[str, Any]:
 def export(rng: random.Random, number: int) -> dict[str, Any]:
     """About 10 MB."""
     return {"id": number, "orders": [order(rng, each) for each in range(33_000)]}
+
+
+def page(rng: random.Random, number: int) -> dict[str, Any]:
+    """About 100 KB."""
+    return {"id": number, "orders": [order(rng, each) for each in range(330)]}
 
 
 def log_line(rng: random.Random, number: int) -> msgspec.Raw:

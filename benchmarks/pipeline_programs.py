@@ -71,25 +71,44 @@ def _summary(order: dict[str, Any]) -> dict[str, Any]:
     return {"id": order["id"], "country": order["customer"]["country"], "items": len(order["items"])}
 
 
-def summarise(source: str, target: str) -> None:
+def _paid(export: dict[str, Any]) -> dict[str, Any]:
+    return {"paid": [order for order in export["orders"] if order["status"] == "paid"]}
+
+
+def _coupon(order: dict[str, Any]) -> dict[str, Any]:
+    return {"id": order["id"], "code": order["coupon"] if order["id"] % 1000 else None}
+
+
+_SUMMARIES = {"order": _summary, "export": _paid, "failing": _coupon}
+
+
+def summarise(source: str, target: str, work: str) -> None:
+    import logging
+
     from rp_connect.pipeline import JSONLSink, JSONSource, MapStage, Pipeline
 
-    Pipeline("summarise", JSONSource(source), [MapStage(_summary)], [JSONLSink(target)]).run_sync()
+    logging.disable()
+    pipeline = Pipeline("summarise", JSONSource(source), [MapStage(_SUMMARIES[work])], [JSONLSink(target)])
+    pipeline.set_error_strategy("skip").run_sync()
 
 
-def summarise_through_the_link(source: str, target: str) -> None:
+def summarise_through_the_link(source: str, target: str, work: str) -> None:
     from rp_connect.pipeline import Input, JSONLSink, MapStage, Pipeline
 
     lines = Input({"file": {"paths": [source], "scanner": {"batched_lines": {}}}})
-    Pipeline("summarise", lines, [MapStage(_summary)], [JSONLSink(target)]).run_sync()
+    Pipeline("summarise", lines, [MapStage(_SUMMARIES[work])], [JSONLSink(target)]).run_sync()
 
 
-def summarise_by_hand(source: str, target: str) -> None:
+def summarise_by_hand(source: str, target: str, work: str) -> None:
     import json
 
+    summary = _SUMMARIES[work]
     with open(source, encoding="utf-8") as lines, open(target, "w", encoding="utf-8") as out:
         for line in lines:
-            out.write(json.dumps(_summary(json.loads(line))) + "\n")
+            try:  # noqa: SIM105
+                out.write(json.dumps(summary(json.loads(line))) + "\n")
+            except KeyError:
+                pass
 
 
 if __name__ == "__main__":

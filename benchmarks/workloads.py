@@ -84,19 +84,6 @@ let order = this.id
 root = this.items.map_each(item -> {"order": $order, "sku": item.sku, "amount": item.price * item.quantity})
 """
 
-METADATA = """\
-meta["topic"] = "orders." + this["customer"]["country"].lower()
-meta["status"] = this["status"]
-root.id = this["id"]
-root.source = metadata("path")
-"""
-METADATA_BLOBLANG = """\
-meta topic = "orders." + this.customer.country.lowercase()
-meta status = this.status
-root.id = this.id
-root.source = @path
-"""
-
 HEAVY = """\
 state = this["id"]
 for _ in range(7000):

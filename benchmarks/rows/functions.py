@@ -3,7 +3,7 @@
 import asyncio
 
 from benchmarks import workloads
-from benchmarks.engine import PRINT, Config, arguments, python
+from benchmarks.engine import PRINT, arguments, python
 from benchmarks.harness import Bench, BenchmarkError, Result, Row
 from benchmarks.rows.engine import BLOBLANG, SCRIPT, Measure, on_file
 from rp_connect._binary import find_binary
@@ -47,22 +47,8 @@ fan_out = on_file(
     [{"mapping": workloads.FAN_OUT_BLOBLANG}, {"unarchive": {"format": "json_array"}}],
     count=COUNT // 2,
 )
-with_metadata = on_file(
-    [python(workloads.METADATA)],
-    [{"mapping": workloads.METADATA_BLOBLANG}],
-    count=COUNT,
-    checked={**PRINT, "processors": [{"mapping": 'root = {"value": this, "metadata": @}'}, *PRINT["processors"]]},
-)
 awaiting = on_file([python(workloads.RESHAPE_ASYNC)], count=COUNT // 2)
 batch = on_file([python(workloads.RESHAPE_BATCH, batch=True)], count=COUNT)
-only_failed: Config = {"mapping": "root = if errored() { this.id } else { deleted() }"}
-failing = on_file(
-    [python('root.id = this["id"]\nroot.code = this["coupon"].upper()')],
-    [{"mapping": "root.id = this.id\nroot.code = this.coupon.uppercase()"}],
-    count=COUNT // 2,
-    checked={**PRINT, "processors": [only_failed, *PRINT["processors"]]},
-    log="NONE",  # Bloblang would log every failure, and Python only some.
-)
 
 ROWS = [
     Row("function", "reshape as a `function`", "the script", function("reshape"), 1),
@@ -71,6 +57,4 @@ ROWS = [
     Row("async", "reshape, with a turn of the event loop for each message", BLOBLANG, awaiting),
     Row("async-calls", "1,000 calls of 100 ms, on one worker", "", slow_calls, 3, unit=" s", lower_is_better=True),
     Row("batch", "reshape, `batch: true`", BLOBLANG, batch),
-    Row("metadata", "read one metadata key and set two", BLOBLANG, with_metadata),
-    Row("failing", "every message fails, with logging off", BLOBLANG, failing),
 ]

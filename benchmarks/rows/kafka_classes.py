@@ -17,9 +17,9 @@ PARTITIONS = 4
 class Session:
     """Runs the programs over one file of orders."""
 
-    def __init__(self, bench: Bench, broker: Any, count: int, avro: bool) -> None:
+    def __init__(self, bench: Bench, broker: Any, count: int, avro: bool, make: data.Maker) -> None:
         self._bench, self._broker, self._count = bench, broker, count
-        self._orders = data.jsonl(bench.folder, data.order, count)
+        self._orders = data.jsonl(bench.folder, make, count)
         self._registry = [broker.registry_url] if avro else []
 
     def new_topic(self) -> str:
@@ -52,12 +52,12 @@ class Session:
         return Counter((record.partition(), record.offset(), record.key(), record.value()) for record in records)
 
 
-def measure(action: str, size: int, avro: bool, bench: Bench) -> Result:
+def measure(action: str, size: int, avro: bool, bench: Bench, make: data.Maker = data.order) -> Result:
     from tests.kafka_servers import DevBroker
 
     count = bench.size(size)
     with DevBroker() as broker:
-        session = Session(bench, broker, count, avro)
+        session = Session(bench, broker, count, avro, make)
         run = session.produce
         if action == "consume":
             topic = session.new_topic()
@@ -75,5 +75,14 @@ ROWS = [
         "`EasyProducer`: one record for each `produce`",
         "confluent-kafka, flushing each record with no linger",
         partial(measure, "produce_one", 3_000, False),
+    ),
+    *(
+        Row(
+            f"classes-{action}-large",
+            f"`{name}`: 100 KB of bytes",
+            "confluent-kafka",
+            partial(measure, action, 1_000, False, make=data.page),
+        )
+        for action, name in (("produce", "EasyProducer"), ("consume", "EasyConsumer"))
     ),
 ]

@@ -18,10 +18,10 @@ def program(bench: Bench, name: str, *arguments: object) -> Run:
     return bench.run([sys.executable, "-m", "benchmarks.pipeline_programs", name, *map(str, arguments)], quiet=True)
 
 
-def converting(bench: Bench, name: str, source: Path, parse: Callable[[bytes], object]) -> Run:
+def converting(bench: Bench, name: str, source: Path, parse: Callable[[bytes], object], *more: str) -> Run:
     target = bench.folder / "pipeline-output"
     target.unlink(missing_ok=True)
-    run = program(bench, name, source, target)
+    run = program(bench, name, source, target, *more)
     return replace(run, output=parse(target.read_bytes()))
 
 
@@ -46,10 +46,10 @@ def clean_csv(bench: Bench) -> Result:
     return bench.compare(ours, theirs, count)
 
 
-def summarise(name: str, bench: Bench) -> Result:
-    count = bench.size(300_000)
-    source = data.jsonl(bench.folder, data.order, count)
-    ours, theirs = (partial(converting, bench, each, source, json_lines) for each in (name, "summarise_by_hand"))
+def summarise(name: str, bench: Bench, work: str = "order", count: int = 300_000) -> Result:
+    count = bench.size(count)
+    source = data.jsonl(bench.folder, data.export if work == "export" else data.order, count)
+    ours, theirs = (partial(converting, bench, each, source, json_lines, work) for each in (name, "summarise_by_hand"))
     return bench.compare(ours, theirs, count)
 
 
@@ -75,4 +75,13 @@ ROWS = [
     ),
     Row("pipeline-jsonl", "`Pipeline`: JSON Lines, map, JSON Lines", JSON_LOOP, partial(summarise, "summarise")),
     Row("pipeline-link", "the same, read by the engine", JSON_LOOP, partial(summarise, "summarise_through_the_link")),
+    Row(
+        "pipeline-large", "the same on 10 MB lines", JSON_LOOP, partial(summarise, "summarise", work="export", count=8)
+    ),
+    Row(
+        "pipeline-failing",
+        "the same, skipping all but one in a thousand as failed",
+        JSON_LOOP,
+        partial(summarise, "summarise", work="failing"),
+    ),
 ]

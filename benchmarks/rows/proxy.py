@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 from benchmarks import data
 from benchmarks.harness import Bench, Result, Row, Run
@@ -24,9 +25,9 @@ def serving(*arguments: str) -> Iterator[str]:
             server.terminate()
 
 
-def consume(bench: Bench) -> Result:
-    count = bench.size(10_000)
-    orders = data.jsonl(bench.folder, data.order, count)
+def consume(make: data.Maker, size: int, bench: Bench) -> Result:
+    count = bench.size(size)
+    orders = data.jsonl(bench.folder, make, count)
     with (
         serving("dev-broker", "--port=0", "--registry-port=0", f"--topic={TOPIC}:4") as broker,
         serving("proxy", f"--brokers={broker}", "--listen=127.0.0.1:0", "--start-offset=earliest") as proxy,
@@ -39,4 +40,8 @@ def consume(bench: Bench) -> Result:
         return bench.compare(lambda: run("consume"), lambda: run("empty"), count)
 
 
-ROWS = [Row("proxy", "Proxy: consume and acknowledge", "an empty call to the same server", consume, must=0.7, aim=0.9)]
+EMPTY_CALL = "an empty call to the same server"
+ROWS = [
+    Row("proxy", "Proxy: consume and acknowledge", EMPTY_CALL, partial(consume, data.order, 10_000), must=0.7, aim=0.9),
+    Row("proxy-large", "the same with 100 KB messages", EMPTY_CALL, partial(consume, data.page, 1_000)),
+]

@@ -21,17 +21,17 @@ ORDER = record(
 )
 
 
-def order(number: int) -> dict[str, Any]:
+def order(number: int, most_items: int) -> dict[str, Any]:
     rng = random.Random(number)
     customer = {"email": f"customer{number}@example.com", "country": "GB", "phone": rng.choice([None, "01223 000000"])}
     items = [
         {"sku": f"SKU-{rng.randrange(10**5)}", "quantity": rng.randint(1, 9), "price": rng.randrange(10**4) / 100}
-        for _ in range(rng.randint(1, 5))
+        for _ in range(rng.randint(1, most_items))
     ]
     return {"id": number, "status": rng.choice(["paid", "shipped", "cancelled"]), "customer": customer, "items": items}
 
 
-def drain(encoder_type: str, size: int, bench: Bench) -> Result:
+def drain(encoder_type: str, size: int, bench: Bench, most_items: int = 5) -> Result:
     import requests
 
     from rp_connect import rabbit
@@ -44,7 +44,7 @@ def drain(encoder_type: str, size: int, bench: Bench) -> Result:
         requests.post(f"{url}/subjects/{SUBJECT}/versions", json={"schema": json.dumps(ORDER)}).raise_for_status()
         form = rabbit.AvroEncoderJson if encoder_type == "json" else rabbit.AvroEncoderBinaryMessage
         encoder = form(rabbit.SchemaRegistry(url), SUBJECT)
-        bodies = [encoder.encode([order(number)], 1).body for number in range(count)]
+        bodies = [encoder.encode([order(number, most_items)], 1).body for number in range(count)]
         queue = broker.create_queue()
 
         def run(program: str) -> Run:
@@ -58,14 +58,16 @@ def drain(encoder_type: str, size: int, bench: Bench) -> Result:
         return bench.compare(partial(run, "stack"), partial(run, "pika"), count)
 
 
+PIKA = "a pika and fastavro loop with a prefetch of one"
 ROWS = [
     Row(
         f"rabbit-{encoder_type}",
         f"RabbitMQ: consume, decode {form}, acknowledge",
-        "a pika and fastavro loop with a prefetch of one",
+        PIKA,
         partial(drain, encoder_type, size),
         must=2,
         aim=5,
     )
     for encoder_type, form, size in (("binary", "single objects", 25_000), ("json", "Avro JSON", 10_000))
 ]
+ROWS += [Row("rabbit-large", "single objects of up to 100 KB", PIKA, partial(drain, "binary", 300, most_items=5_000))]

@@ -1,9 +1,13 @@
-"""The processor on other kinds and sizes of message than it was tuned on, and beside a subprocess."""
+"""Each shape of message through each form of processor, and reshape at other lengths and beside a subprocess."""
 
-from benchmarks import data
-from benchmarks.engine import PRINT, Config, python, run_engine
-from benchmarks.harness import ROOT, Bench, Result, Row
-from benchmarks.rows.engine import BLOBLANG, SCRIPT, Measure, on_3_14, on_file
+from dataclasses import replace
+from functools import partial
+
+from benchmarks import data, shapes
+from benchmarks.engine import ENCODE_AND_DROP, Config, file_input, python, run_engine
+from benchmarks.harness import ROOT, Bench, Result, Row, Run
+from benchmarks.rows.engine import BLOBLANG, MAPPING, SCRIPT, in_mode, on_3_14, on_file
+from benchmarks.shapes import Shape
 from scripts.conda_python import conda_python
 
 RESHAPE_LOOP = f"""\
@@ -16,21 +20,45 @@ for line in sys.stdin.buffer:
 """
 
 
-def beside(script: str, mapping: str, make: data.Maker, count: int) -> Measure:
-    return on_file([python(script)], [{"mapping": mapping}], make=make, count=count)
+def source_of(bench: Bench, shape: Shape, count: int) -> Config:
+    if isinstance(shape.source, str):
+        return {"generate": {"mapping": shape.source, "interval": "", "batch_size": 50, "count": count}}
+    return file_input(data.jsonl(bench.folder, shape.source, count))
 
 
-def binary(bench: Bench) -> Result:
-    count = bench.size(20_000)
-    mapping = 'root = "00ff80c3".repeat(16384).decode("hex")'
-    source = {"generate": {"mapping": mapping, "interval": "", "batch_size": 50, "count": count}}
-    ours = on_3_14([python("root = content()[4:]")])
-    checked: Config = {**PRINT, "processors": [{"mapping": 'root = [content().hash("md5").encode("hex")]'}]}
-    return bench.compare(
-        lambda: run_engine(bench, source, ours, {"drop": {}}, checked),
-        lambda: run_engine(bench, source, [{"mapping": "root = content().slice(4)"}], {"drop": {}}, checked),
-        count,
+def beside_bloblang(shape: Shape, processor: Config, bench: Bench) -> Result:
+    count = bench.size(shape.count)
+    output = {"drop": {}} if shape is shapes.BINARY else ENCODE_AND_DROP
+    run = partial(
+        run_engine, bench, source_of(bench, shape, count), output=output, checked=shape.checked, log=shape.log
     )
+    return bench.compare(partial(run, on_3_14([processor])), partial(run, [{"mapping": shape.mapping}]), count)
+
+
+def forms_of(shape: Shape) -> list[Row]:
+    forms = [
+        ("", shape.work, python(shape.script)),
+        (
+            "-function",
+            "the same, as a `function`",
+            {"python": {"function": f"benchmarks.shape_functions:{shape.name}"}},
+        ),
+        ("-process", "the same, `process` mode", python(shape.script, mode="process")),
+        ("-isolated", "the same, `isolated` mode", python(shape.script, mode="isolated")),
+    ]
+    return [Row(shape.name + form, work, BLOBLANG, partial(beside_bloblang, shape, each)) for form, work, each in forms]
+
+
+def ten_million(bench: Bench) -> Result:
+    """The check is on one pass over the file, as ten million lines would not fit in memory to be compared."""
+    bench, count, passes = replace(bench, pairs=1), bench.size(200_000), 50
+
+    def run(processors: list[Config]) -> Run:
+        source = file_input(data.jsonl(bench.folder, data.order, count))
+        source["file"]["paths"] *= 1 if bench.checking else passes
+        return run_engine(bench, source, processors)
+
+    return bench.compare(partial(run, on_3_14(SCRIPT)), partial(run, MAPPING), count * passes)
 
 
 def in_subprocess(bench: Bench) -> Result:
@@ -42,33 +70,17 @@ def in_subprocess(bench: Bench) -> Result:
     return on_file(SCRIPT, rival, count=100_000, log="NONE")(bench)
 
 
-small = beside(
-    'root = [this["id"], round(this["celsius"] * 1.8 + 32, 2)]',
-    "root = [this.id, ((this.celsius * 1.8 + 32) * 100).round() / 100]",
-    data.reading,
-    600_000,
-)
-large = beside(
-    'root = [order for order in this["orders"] if order["status"] == "paid"]',
-    'root = this.orders.filter(order -> order.status == "paid")',
-    data.export,
-    8,
-)
-text = beside(
-    'number, level, *words = content().decode().split(" ")\nroot = [int(number), level, len(words)]',
-    'let words = content().string().split(" ")\nroot = [$words.0.number(), $words.1, $words.length() - 2]',
-    data.log_line,
-    400_000,
-)
-enrich = beside(
-    'root = this\nroot.count = len(this["items"])', "root = this\nroot.count = this.items.length()", data.order, 200_000
+enrich = on_file(
+    [python('root = this\nroot.count = len(this["items"])')],
+    [{"mapping": "root = this\nroot.count = this.items.length()"}],
+    count=200_000,
 )
 
 ROWS = [
-    Row("small", "50-byte JSON", BLOBLANG, small),
-    Row("large", "filter a list in 10 MB of JSON", BLOBLANG, large),
-    Row("text", "split a line of text", BLOBLANG, text),
-    Row("binary", "cut a header from 64 KB of bytes", BLOBLANG, binary),
+    *(row for shape in shapes.SHAPES for row in forms_of(shape)),
     Row("enrich", "add a key to an order", BLOBLANG, enrich),
+    Row("legacy", "reshape, `isolated_legacy` mode", BLOBLANG, in_mode("isolated_legacy")),
+    Row("one-message", "reshape a single order: all start-up", BLOBLANG, on_file(SCRIPT, make=data.paid, count=1)),
+    Row("ten-million", "reshape ten million orders, in one pair", BLOBLANG, ten_million),
     Row("subprocess", "reshape", "a `subprocess` processor on msgspec", in_subprocess),
 ]
