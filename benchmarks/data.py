@@ -75,6 +75,11 @@ def log_line(rng: random.Random, number: int) -> msgspec.Raw:
     return msgspec.Raw(" ".join([str(number), level, *rng.choices(_WORDS, k=15)]).encode())
 
 
+def long_line(rng: random.Random, number: int) -> str:
+    """10 MB of text."""
+    return f"{number} {rng.randbytes(5_000_000).hex()}"
+
+
 def jsonl(folder: Path, make: Maker, count: int) -> Path:
     """Return a file of `count` values from `make`, writing it on first use."""
     path = folder / f"{make.__name__}-{count}.jsonl"

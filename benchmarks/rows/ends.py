@@ -3,13 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks import shapes
+from benchmarks import data, shapes
 from benchmarks.engine import Config, python, run_engine
 from benchmarks.harness import Bench, Result, Row, Run
 from benchmarks.rows.shapes import source_of
 from benchmarks.shapes import Shape
 from scripts.conda_python import conda_python
 
+LARGE = replace(shapes.LARGE, source=data.long_line, count=30)  # Here nothing parses it.
 DROP: Config = {"drop": {}}
 READ_LINES = """\
 def read():
@@ -37,7 +38,7 @@ def reading(shape: Shape, bench: Bench) -> Result:
 
 
 def writing(shape: Shape, bench: Bench) -> Result:
-    count, path = bench.size(shape.count // 2), bench.folder / "written"
+    count, path = bench.size(shape.count), bench.folder / "written"
     source = source_of(bench, shape, count)
     opening = 'out = open(args["path"], "wb")'
     ours = python(
@@ -77,13 +78,13 @@ ROWS = [
             "`generate`" if shape is shapes.BINARY else "`file`",
             partial(reading, shape),
         )
-        for shape in (shapes.SMALL, shapes.LARGE, shapes.BINARY, shapes.METADATA)
+        for shape in (shapes.SMALL, LARGE, shapes.BINARY, shapes.METADATA)
     ),
     *(
         Row(
             f"output-{shape.name}", f"`python` output to a file: {KINDS[shape.name]}", "`file`", partial(writing, shape)
         )
-        for shape in (shapes.SMALL, shapes.LARGE, shapes.BINARY)
+        for shape in (shapes.SMALL, LARGE, shapes.BINARY)
     ),
     Row("output-failing", "`python` output: every message goes to a `fallback`", "`reject`", rejecting),
 ]

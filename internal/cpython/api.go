@@ -66,6 +66,7 @@ var api struct {
 	setTupleItem    function // Steals the item.
 	newBytes        function // New.
 	bytesView       function
+	newMemoryView   function // New.
 	newFunction     function // New.
 	callOneArgument function // New.
 	callObject      function // New.
@@ -105,6 +106,7 @@ func bind(path string, minor int) error {
 		"PyTuple_SetItem":             &api.setTupleItem,
 		"PyBytes_FromStringAndSize":   &api.newBytes,
 		"PyBytes_AsStringAndSize":     &api.bytesView,
+		"PyMemoryView_FromMemory":     &api.newMemoryView,
 		"PyCFunction_NewEx":           &api.newFunction,
 		"PyObject_CallOneArg":         &api.callOneArgument,
 		"PyObject_CallObject":         &api.callObject,
@@ -158,6 +160,12 @@ func goString(text *byte) string {
 // newBytes returns a new reference, or 0 if memory has run out. It needs the GIL.
 func newBytes(content []byte) uintptr {
 	return api.newBytes.call(uintptr(unsafe.Pointer(unsafe.SliceData(content))), uintptr(len(content)))
+}
+
+// newView is newBytes without the copy. The caller must keep content alive for as long as the view.
+func newView(content []byte) uintptr {
+	const readOnly = 0x100
+	return api.newMemoryView.call(uintptr(unsafe.Pointer(unsafe.SliceData(content))), uintptr(len(content)), readOnly)
 }
 
 // copyBytes returns what a bytes object holds. It needs the GIL, and sets an exception for any other object.

@@ -3,6 +3,7 @@ package cpython
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -70,7 +71,8 @@ func (t *Thread) Call(request []byte) ([]byte, error) {
 	}
 	api.restoreThread.call(t.state)
 	defer api.saveThread.call()
-	argument := newBytes(request)
+	defer runtime.KeepAlive(request)
+	argument := newView(request)
 	if argument == 0 {
 		return nil, pythonFailure()
 	}

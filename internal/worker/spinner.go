@@ -51,6 +51,9 @@ func (s *spinner) until(limit time.Duration, ready func() bool, meanwhile func()
 
 // receive takes a token, unless ctx ends first. Mostly one is there, and then a select on both would cost twice as much.
 func receive(ctx context.Context, tokens <-chan struct{}) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	select {
 	case <-tokens:
 		return nil

@@ -241,6 +241,7 @@ def test_json_is_read_the_same_wherever_blocks_are_cut(read, monkeypatch):
     for seed in range(120):
         rng = random.Random(seed)
         monkeypatch.setattr("rp_connect.pipeline._files.text.BLOCK_BYTES", rng.choice([1, 7, 64, 300]))
+        monkeypatch.setattr("rp_connect.pipeline._files.json_reader._WINDOW", rng.choice([5, 50, 1 << 17]))
         values = [random_json(rng) for _ in range(rng.randint(2, 40))]
         array = json.dumps(values, indent=rng.choice([None, 2]), separators=rng.choice([None, (",", ":")]))
         assert read(JSONSource, array) == read(JSONSource, "\n".join(map(json.dumps, values))) == values, seed

@@ -1,4 +1,4 @@
-"""A child's half of the memory that it shares with its host. internal/worker/mailbox.go has the layout and the reasons."""
+"""A child's half of the memory that it shares with its host. See internal/worker/mailbox.go."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from binascii import crc32
 
 _HEADER = struct.Struct("=IIII")  # A frame's number, a note, its size and its checksum.
 _FIELDS = struct.Struct("=III")  # Those after the number.
-_LOOKS = range(40)  # A few microseconds' worth.
+_START = _HEADER.size
+_LOOKS = range(40)  # About a microsecond, which is what the caller then spends on system calls.
 
 
 class Mailbox:
@@ -26,7 +27,7 @@ class Mailbox:
         for _ in _LOOKS:
             if words[0] != last:
                 number, note, size, checksum = _HEADER.unpack_from(self._memory)
-                frame = self._memory[16 : 16 + size]
+                frame = self._memory[_START : _START + size]
                 if crc32(frame, number) == checksum:
                     self._number = number
                     return note, frame
@@ -35,8 +36,8 @@ class Mailbox:
     def send(self, note: int, frame: bytes) -> None:
         """Post the reply to the request last taken. One that is too large is posted empty, for the host to ask for."""
         memory, box, size = self._memory, self._box_size, len(frame)
-        if size > box - 16:
+        if size > box - _START:
             frame, size = b"", 0
-        memory[box + 16 : box + 16 + size] = frame
+        memory[box + _START : box + _START + size] = frame
         _FIELDS.pack_into(memory, box + 4, note, size, crc32(frame, self._number))
         self._words[box // 4] = self._number

@@ -14,14 +14,16 @@ from rp_connect._runtime.worker import Worker
 _workers: dict[int, Any] = {}
 
 
-def handle(frame: bytes) -> bytes:
+def handle(frame: bytes | memoryview) -> bytes:
     """Return the reply to a request. It never raises."""
     try:
         request = loads(frame)
+        del frame  # It may be a view of Go's memory, which no traceback must keep.
         if request[0] == "run":  # Nearly every request, and in batches of one each step here counts.
             outcomes = _workers[request[1]].run(request[2], request[3], request[4])
             if len(request) > 5:
                 _run_followers(request[5:], request[2][0], outcomes)
+            del request  # Large messages need not be held while the reply is made.
             return dumps(outcomes)
         operation, worker_id, *arguments = request
         if operation == "load":
@@ -85,7 +87,7 @@ def start(settings: dict[str, Any], host_function: Callable[[bytes], bytes] | No
     """Connect this interpreter to its host. In a child process, also serve until the host has no more use for it."""
     interpreter.OPERATIONS["lint"] = lint
     # Freeing one large block tells glibc to keep blocks up to that size. Else each frame would fault its pages in anew.
-    bytes(16 << 20)
+    bytes(31 << 20)
     stdio.install()
     lazy_logging.install()
     if host_function is None:

@@ -17,6 +17,8 @@ T = TypeVar("T")
 _LIST_SECONDS = 0.05
 # Code that never awaits gives other tasks a turn this often.
 TURN_SECONDS = 0.005
+# After a list this long, the next is awaited for a moment without the event loop, which would double the wake-ups.
+_BRISK_RECORDS, _BRISK_SECONDS = 100, 0.001
 # On `stop()`, an iterator that is in the middle of `next` gets this long to hand over its record.
 _STOP_GRACE_SECONDS = 1.0
 
@@ -165,8 +167,12 @@ async def lists_from_thread(
 ) -> AsyncGenerator[list[Any], None]:
     """Read an iterable that may block, on a thread of its own, at most `ahead` items or one list in advance."""
     inbox = _Inbox(feed)
-    room = threading.Event()
+    room, full = threading.Event(), threading.Event()
     abandoned = False
+
+    def make_room() -> None:
+        full.clear()
+        room.set()
 
     def pump() -> None:
         buffer = inbox.records
@@ -176,6 +182,7 @@ async def lists_from_thread(
                 room.clear()
                 wanted = (ahead or feed.size) - len(buffer)
                 if wanted <= 0:
+                    full.set()
                     if not abandoned:
                         room.wait()
                     continue
@@ -193,12 +200,16 @@ async def lists_from_thread(
             inbox.error = error
         finally:
             inbox.ended = True
+            full.set()
             feed.call_soon(inbox.arrived.set)
 
     threading.Thread(target=contextvars.copy_context().run, args=[pump], name="pipeline-source", daemon=True).start()
     try:
-        async for taken in inbox.lists(room.set):
+        async for taken in inbox.lists(make_room):
+            is_brisk = len(taken) >= _BRISK_RECORDS
             yield taken
+            if is_brisk:
+                full.wait(_BRISK_SECONDS)
     finally:
         abandoned = inbox.awaited = True
         room.set()

@@ -98,9 +98,12 @@ class JSONReader:
         return items
 
     def _sequence(self) -> Iterator[list[Any]]:
+        has_lines = False  # Without them, the search for a line's end would read the whole file.
         while self._peek():
             records: list[Any] = []
             end = self._text.rfind("\n", self._at, self._at + _WINDOW) + 1
+            if not end and has_lines:
+                end = self._end_of_line()
             try:
                 lines = self._text[self._at : max(end - 1, 0)].encode().split(b"\n")
                 records = list(map(fast_decode, filter(bytes.strip, lines)))
@@ -112,7 +115,16 @@ class JSONReader:
                 while not records or (len(records) < _SINGLY and block is self._text and self._has_more()):
                     records.append(self._value())
                     self._require_line_end(records[-1])
+            has_lines = self._text.startswith(("\n", "\r"), self._at) or self._text.endswith("\n", 0, self._at)
             yield records
+
+    def _end_of_line(self) -> int:
+        """Read on through a long line, and return where the next starts, or 0."""
+        while not (end := self._text.find("\n", self._at) + 1):
+            pending = len(self._text) - self._at
+            if pending > MAX_VALUE or not self._fill(pending // 2 + 1):
+                break
+        return end
 
     def _has_more(self) -> bool:
         """Return whether the text in hand holds the start of another value."""

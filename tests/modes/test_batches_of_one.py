@@ -1,0 +1,130 @@
+"""The short cuts for batches of one: a child's shared memory, and quick processors that run in one call."""
+
+import json
+import random
+
+import pytest
+
+from tests.modes.helpers import python
+
+SHOW = {
+    "mapping": 'root = {"content": content().string(), "metadata": @.without("path", "mod_time"), "error": error()}'
+}
+
+
+@pytest.fixture
+def one_by_one(run_config, tmp_path):
+    """`one_by_one(values, processors)` gives the sorted lines of output, and standard error."""
+
+    def run(values, processors, threads=2, **sections):
+        path = tmp_path / "values.jsonl"
+        text = "".join(json.dumps(value) + "\n" for value in values)
+        if not path.exists() or path.read_text() != text:  # Its time is in the metadata.
+            path.write_text(text)
+        config = {
+            "input": {"file": {"paths": [str(path)]}},
+            "pipeline": {"threads": threads, "processors": [*processors, SHOW]},
+            "output": {"stdout": {}},
+            "http": {"enabled": False},
+            "logger": {"level": "NONE"},
+        }
+        done = run_config(config | sections)
+        assert done.returncode == 0, done.stderr
+        return [json.loads(line) for line in sorted(done.stdout.splitlines())], done.stderr
+
+    return run
+
+
+CHILD_INIT = "import gc, os, resource, time\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))"
+CHILD_SCRIPT = """
+number, action, size = this[:3]
+if action == "pause":
+    time.sleep(size / 1e7)
+elif action == "crash":
+    os.abort()
+elif action == "hang":
+    time.sleep(60)
+root = [number, len(this[3]), "r" * size if action == "answer" else ""]
+"""
+MAILBOX_USES = 'print(*(each._number for each in gc.get_objects() if type(each).__name__ == "Mailbox"))'
+
+
+@pytest.mark.parametrize("threads", [1, 8])
+def test_each_message_gets_its_own_reply_from_a_child(one_by_one, python_exe, threads):
+    """Sizes lie around a box's, and pauses around the time that each side spins for."""
+    rng = random.Random(threads)
+    values = []
+    for number in range(10_000):
+        action = {3000: "crash", 6000: "hang"}.get(number) or rng.choice(["pause", "answer", "ask", *[""] * 60])
+        size = rng.choice([rng.randrange(16_300, 16_400), rng.randrange(20_000)])
+        values.append([number, action, size, "q" * size if action == "ask" else ""])
+    step = python(CHILD_SCRIPT, init=CHILD_INIT, close=MAILBOX_USES, mode="process", timeout="2s", exe=python_exe)
+    shown, printed = one_by_one(values, [step], threads)
+
+    made = sorted((json.loads(each["content"]), each["error"]) for each in shown)
+    for (number, action, size, asked), (value, error) in zip(values, made, strict=True):
+        if action in ("crash", "hang"):
+            assert value[0] == number
+            assert ("the Python process ended" if action == "crash" else "TimeoutError") in error
+        else:
+            assert (value, error) == ([number, len(asked), "r" * size if action == "answer" else ""], None)
+    assert sum(map(int, printed.split())) > 0, "shared memory was never used"
+
+
+STEPS = [
+    "root = this\nroot.n += 1",
+    'root = this\nroot.seen = [*this.get("seen", []), len(content())]',
+    'if this["n"] % 7 == 0: root = None',
+    'if this["n"] % 5 == 0: raise ValueError(this["n"])',
+    'if this["n"] % 11 == 0: root = "no longer JSON"',
+    'if this["n"] % 3 == 0:\n yield this\n yield this | {"n": 1}',
+    'meta["parity"] = this["n"] % 2',
+    'meta["tag"] = "set"',
+    'root = this | {"parity": metadata("parity")}',
+    'root = {"n": 4, "was": error()} if error() else this',
+    'root = content().replace(b"1", b"2")',
+    'root = Message(this, {"wrapped": True})',
+    'root = {"n": this["n"], "pair": (1, {2}), "kind": type(this.get("pair")).__name__}',
+    "pass",
+]
+
+
+def counting(position, script):
+    init = """
+import sys
+calls = chained = 0
+
+def is_chained():
+    frame = sys._getframe()
+    while frame and frame.f_code.co_name != "_run_followers":
+        frame = frame.f_back
+    return bool(frame)
+"""
+    script = f"calls += 1\nchained += is_chained()\n{script}"
+    return python(script, init=init, close=f"print({position}, calls, chained)")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_chain_of_processors_does_what_they_do_apart(one_by_one, seed):
+    rng = random.Random(seed)
+    scripts = [*STEPS[:2], *rng.sample(STEPS, 4)] if seed % 2 else [*rng.sample(STEPS, 4), *STEPS[:2]]
+    steps = [counting(position, script) for position, script in enumerate(scripts)]
+    first = [{"mapping": "root = this"}] if seed % 3 == 0 else []  # Which makes messages structured.
+    values = [{"n": number} for number in range(1500)]
+
+    def run(processors):
+        shown, printed = one_by_one(values, [*first, *processors])
+        _, calls, chained = zip(*sorted(tuple(map(int, line.split())) for line in printed.splitlines()), strict=True)
+        return shown, calls, sum(chained)
+
+    apart, calls_apart, chained_apart = run([each for step in steps for each in (step, {"noop": {}})])
+    together, calls, chained = run(steps)
+    assert (together, calls) == (apart, calls_apart)
+    assert chained_apart == 0 < chained
+
+
+def test_a_slow_processor_is_left_out_of_a_chain(one_by_one):
+    """Or its time would count as the first one's."""
+    steps = [counting(0, "root = this"), counting(1, "root = this"), counting(2, "import time\ntime.sleep(0.001)")]
+    _, printed = one_by_one(range(500), steps, threads=1)
+    assert [line.split()[2] != "0" for line in sorted(printed.splitlines())] == [False, True, False]
