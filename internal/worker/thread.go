@@ -9,6 +9,9 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/cpython"
 )
 
+// lifeCycleCalls is more than a start and a stop take. An input's thread may get no others, and so needs no core.
+const lifeCycleCalls = 6
+
 // thread takes calls in turn for one Python thread.
 type thread struct {
 	calls   chan *pendingCall
@@ -30,9 +33,11 @@ func startThread(interpreter *cpython.Interpreter) (*thread, error) {
 }
 
 func (t *thread) serve(python *cpython.Thread) {
-	defer countThread()()
 	var arrivals spinner
-	for idle := clock(); ; {
+	for idle, served := clock(), 0; ; served++ {
+		if served == lifeCycleCalls {
+			defer countThread()()
+		}
 		var call *pendingCall
 		if arrivals.until(spinLimit, func() bool { return len(t.calls) > 0 }, offerCore) {
 			call = <-t.calls
