@@ -3,14 +3,17 @@
 import csv
 import io
 import json
+import logging
 import os
 import random
 import threading
 from functools import partial
+from itertools import chain, islice
 
 import pytest
 
 from rp_connect.pipeline import CallbackSink, CSVSource, JSONSource, SourceError
+from rp_connect.pipeline._files.json_reader import JSONReader
 from rp_connect.pipeline._files.text import decode_blocks
 from tests.pipeline.helpers import collect
 
@@ -247,6 +250,23 @@ def test_json_is_read_the_same_wherever_blocks_are_cut(read, monkeypatch):
         assert read(JSONSource, array) == read(JSONSource, "\n".join(map(json.dumps, values))) == values, seed
         with pytest.raises(SourceError):
             read(JSONSource, array[: rng.randrange(1, len(array))])
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        ['{"a": 1}\n', '{"name": "in two pieces", "b": 2', "}\n"],
+        ['{"a": 1}\n', '{"b": "' + "long" * 5000, '"}\n'],
+        ['{"a": 1}\n', '{"b": 2}'],
+        ['{"a": 1}\r{"b"', ": 2}\r"],
+    ],
+)
+def test_a_json_line_is_given_before_anything_after_it_is_read(blocks):
+    """Or a pipe's would be late, and a file with no line feed would be held whole."""
+    unread = iter([*blocks, "more"])
+    records = chain.from_iterable(JSONReader(unread, "a pipe", logging.getLogger()))
+    assert list(islice(records, 2)) == [json.loads(line) for line in "".join(blocks).splitlines()]
+    assert list(unread) == ["more"]
 
 
 @pytest.mark.parametrize("source", [CSVSource, JSONSource])

@@ -115,16 +115,15 @@ class JSONReader:
                 while not records or (len(records) < _SINGLY and block is self._text and self._has_more()):
                     records.append(self._value())
                     self._require_line_end(records[-1])
-            has_lines = self._text.startswith(("\n", "\r"), self._at) or self._text.endswith("\n", 0, self._at)
+            has_lines = self._text.startswith(("\n", "\r\n"), self._at) or self._text.endswith("\n", 0, self._at)
             yield records
 
     def _end_of_line(self) -> int:
         """Read on through a long line, and return where the next starts, or 0."""
-        while not (end := self._text.find("\n", self._at) + 1):
-            pending = len(self._text) - self._at
-            if pending > MAX_VALUE or not self._fill(pending // 2 + 1):
-                break
-        return end
+        # From a pipe, a value that may be whole must not wait for its line's end.
+        if self._text.find("\n", self._at) < 0 and not self._text.endswith(("}", "]")):
+            self._fill(MAX_VALUE, to_line_end=True)
+        return self._text.find("\n", self._at) + 1
 
     def _has_more(self) -> bool:
         """Return whether the text in hand holds the start of another value."""
@@ -188,13 +187,13 @@ class JSONReader:
             if not self._fill():
                 return ""
 
-    def _fill(self, wanted: int = 1) -> bool:
-        """Drop the text that is done with, and read at least `wanted` more characters if there are any."""
+    def _fill(self, wanted: int = 1, to_line_end: bool = False) -> bool:
+        """Drop the text that is done with, and read at least `wanted` more characters, or up to a line's end."""
         more: list[str] = []
         while wanted > 0 and not self._ended:
             more.append(next(self._blocks, ""))
             self._ended = not more[-1]
-            wanted -= len(more[-1])
+            wanted = 0 if to_line_end and "\n" in more[-1] else wanted - len(more[-1])
         if not any(more):
             return False
         self._lines_before += self._text.count("\n", 0, self._at)
