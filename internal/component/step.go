@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 	"sync/atomic"
+	"weak"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -18,21 +19,24 @@ type Step struct {
 	*Runner
 	position int
 	next     atomic.Pointer[Step]
-	newest   *atomic.Pointer[Step] // The stream's latest to be made.
 }
 
+// newestStepKey finds a stream's latest step to be made. The pointer is weak, since the steps of a stream that fails
+// to start are closed only by being collected.
 type newestStepKey struct{ stream string }
 
 // NewStep relies on the engine making a pipeline's processors in order.
 func NewStep(runner *Runner, settings *Settings, resources *service.Resources) *Step {
 	s := &Step{Runner: runner}
 	if path := settings.Path; len(path) == 3 && path[0] == "pipeline" {
-		newest, _ := resources.GetOrSetGeneric(newestStepKey{settings.Stream}, new(atomic.Pointer[Step]))
-		s.newest = newest.(*atomic.Pointer[Step])
 		s.position, _ = strconv.Atoi(path[2])
-		if before := s.newest.Swap(s); before != nil && before.position == s.position-1 {
+		key := newestStepKey{settings.Stream}
+		stored, _ := resources.GetGeneric(key)
+		newest, _ := stored.(weak.Pointer[Step])
+		if before := newest.Value(); before != nil && before.position == s.position-1 && before.isOpen() {
 			before.next.Store(s)
 		}
+		resources.SetGeneric(key, weak.Make(s))
 	}
 	return s
 }
@@ -80,12 +84,13 @@ func (s *Step) runChain(ctx context.Context, batch service.MessageBatch) ([]any,
 	return pools[0].RunChain(ctx, batch, pools[1:])
 }
 
-// Close is Runner.Close. A step that has closed is not joined to one of the stream that replaces its own.
-func (s *Step) Close(ctx context.Context) error {
-	if s.newest != nil {
-		s.newest.CompareAndSwap(s, nil)
+// isOpen is false for a step of the stream that the new one replaces.
+func (s *Step) isOpen() bool {
+	if s.tryHold() == nil {
+		return false
 	}
-	return s.Runner.Close(ctx)
+	s.letGo()
+	return true
 }
 
 // Ahead holds the outcomes of steps that ran before their turn. It travels as the message's context.

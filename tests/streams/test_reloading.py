@@ -5,7 +5,19 @@ import psutil
 import pytest
 import yaml
 
-from tests.streams.helpers import DROP, config, lines, logged, numbers, parsed, printed, python, recording, stream
+from tests.streams.helpers import (
+    DROP,
+    MODES,
+    config,
+    lines,
+    logged,
+    numbers,
+    parsed,
+    printed,
+    python,
+    recording,
+    stream,
+)
 from tests.support import is_listening, wait_until
 
 # As with a queue, an item that one source has taken is never given to the next.
@@ -77,6 +89,13 @@ def test_a_stream_that_fails_leaves_the_server_well(server, tmp_path):
     wait_until(lambda: not server.api.get("raising").json()["active"])
     assert "ZeroDivisionError" in logged(server)
     assert server.stop() == 0
+
+
+def test_the_processors_of_a_stream_that_fails_to_start_are_closed(server, tmp_path):
+    steps = [python("pass", close=f"open('closed {mode}', 'w')", mode=mode, workers=1) for mode in MODES]
+    body = stream(numbers(1), *steps, output=python("pass", init="import no_such_package"))
+    assert server.api.post("bad", json=body).status_code >= 400
+    wait_until(lambda: len(list(tmp_path.glob("closed *"))) == len(MODES) and held(server)[2] == 0, timeout=20)
 
 
 def test_a_failure_while_the_server_stops_is_in_its_exit_code(server):
