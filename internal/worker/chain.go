@@ -32,7 +32,7 @@ func (p *Pool) CanFollow(leader *Pool) bool {
 }
 
 // RunChain runs a batch of one through the pool and its followers, in one call. It returns the outcome of each that ran,
-// and fails only if ctx ends. Python stops early once the message is dropped, fails, fans out or is other than bytes.
+// and fails only if ctx ends. Python stops early once the message is dropped, fails, fans out, is large or is not bytes.
 func (p *Pool) RunChain(ctx context.Context, batch service.MessageBatch, followers []*Pool) ([]any, error) {
 	reply, err := p.slots[0].send(ctx, batch, followers...)
 	if outcomes, _ := reply.([]any); len(outcomes) > 0 {

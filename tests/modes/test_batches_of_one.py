@@ -3,9 +3,10 @@
 import json
 import random
 
+import psutil
 import pytest
 
-from tests.modes.helpers import python
+from tests.modes.helpers import pipeline, python, results
 
 SHOW = {
     "mapping": 'root = {"content": content().string(), "metadata": @.without("path", "mod_time"), "error": error()}'
@@ -128,3 +129,23 @@ def test_a_slow_processor_is_left_out_of_a_chain(one_by_one):
     steps = [counting(0, "root = this"), counting(1, "root = this"), counting(2, "import time\ntime.sleep(0.001)")]
     _, printed = one_by_one(range(500), steps, threads=1)
     assert [line.split()[2] != "0" for line in sorted(printed.splitlines())] == [False, True, False]
+
+
+def test_a_large_message_is_left_out_of_a_chain(one_by_one):
+    """Or every step's copy of it would be held at once."""
+    grow = counting(0, 'root = b"x" * 1_000_000 if this == 499 else this')
+    tell = counting(1, "root = [len(content()), is_chained()]")
+    shown, _ = one_by_one(range(500), [grow, tell], threads=1)
+    seen = {tuple(json.loads(each["content"])) for each in shown}
+    assert seen >= {(3, True), (1_000_000, False)}
+
+
+def test_an_idle_child_does_not_hold_its_last_message(start_config, wait_until):
+    size = 64 << 20  # Large enough that freeing it gives it back to the system.
+    step = python("root = content()", mode="process", workers=1)
+    grow, measure = {"mapping": f'root = "x".repeat({size})'}, {"mapping": "root = content().length()"}
+    engine = start_config(pipeline(grow, step, measure))
+    engine.send("[1]\n")
+    wait_until(lambda: results(engine.output()) == [size])
+    [child] = psutil.Process(engine.pid).children()
+    wait_until(lambda: child.memory_info().rss < size, timeout=10)

@@ -41,21 +41,24 @@ def _answer(handle: Callable[[bytes], bytes], requests: Socket, mailbox: Mailbox
     socket_events.register(requests.descriptor, select.POLLIN)
     spin, took, reply, ended = 0, 0, b"", 0
     while True:
-        request = None
-        while spin and not (request := mailbox.take()):
+        posted = None
+        while spin and not (posted := mailbox.take()):
             if socket_events.poll(0) or perf_counter_ns() - ended > spin * 1000:
                 break
             os.sched_yield()
-        send = mailbox.send if request else requests.send
-        if not request and not (request := requests.receive())[1]:
-            request = mailbox.take()  # The host has stopped watching for the reply, and wants it by socket.
+        request: tuple[int, bytes] | None = posted or requests.receive()
+        if request and not request[1]:  # The host has stopped watching the mailbox, and wants its reply by socket.
+            request = mailbox.take()
         if request:
-            spin, frame = request
             started = perf_counter_ns()
-            reply = handle(frame)
+            spin, reply = request[0], handle(request[1])
             ended = perf_counter_ns()
-            took = min((ended - started) // 1000, 1_000_000)
-        send(took, reply)
+            took, request = min((ended - started) // 1000, 1_000_000), None
+        if posted:
+            mailbox.send(took, reply)
+        else:
+            requests.send(took, reply)
+            reply = b""  # It may be large, and cannot be asked for again.
 
 
 def _follow_host(*sockets: int) -> None:

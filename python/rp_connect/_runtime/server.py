@@ -11,6 +11,9 @@ from rp_connect._runtime.handler import KEEP, Outcome
 from rp_connect._runtime.spec import Spec
 from rp_connect._runtime.worker import Worker
 
+# A chain's reply holds every step's result, so a larger message goes a step at a time.
+_MAX_CHAINED_BYTES = 1 << 18
+
 _workers: dict[int, Any] = {}
 
 
@@ -60,7 +63,7 @@ def _run_followers(worker_ids: tuple[int, ...], item: Item, outcomes: list[Outco
             content = content[0]
         if content is not KEEP:
             item = content
-        if type(item) is not bytes or isolation.is_fork:
+        if type(item) is not bytes or len(item) > _MAX_CHAINED_BYTES or isolation.is_fork:
             return
         outcomes += _workers[worker_id].run([item], None, None)
 
