@@ -4,7 +4,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 BIN := $(CURDIR)/.venv/bin
 PIP_INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 SOURCES := go.mod go.sum pyproject.toml setup.py $(wildcard *.go) \
-	$(shell find connectors input internal output processor python -type f \( -name '*.go' -o -name '*.py' \))
+	$(shell find connectors engine input internal output processor python -type f \( -name '*.go' -o -name '*.py' \))
 
 export CGO_ENABLED := 0
 export PATH := $(BIN):$(PATH)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -41,6 +42,8 @@ type input struct {
 	settler  *settler // Nil unless the source wants outcomes.
 	part     *lifecycle.Part
 	closing  chan struct{}
+	started  bool
+	finish   atomic.Pointer[func(context.Context)]
 }
 
 func newInput(conf *service.ParsedConfig, resources *service.Resources) (service.BatchInput, error) {
@@ -75,6 +78,7 @@ func (in *input) Connect(ctx context.Context) error {
 	if _, signalled := lifecycle.Signalled(); signalled { // Too late to be drained.
 		return nil
 	}
+	in.started = true
 	if _, err := in.worker.Ask(context.Background(), "start"); err != nil {
 		in.end(err.Error())
 	} else if in.worker.Died() != nil {
@@ -172,7 +176,27 @@ func (in *input) drain(ctx context.Context) {
 	}
 }
 
+// CanFinish implements replay.Finisher.
+func (in *input) CanFinish(finish func(context.Context)) { in.finish.Store(&finish) }
+
+// deliverTheRest does for a stream that is deleted or updated what drain does for a signal.
+func (in *input) deliverTheRest() {
+	finish := in.finish.Load()
+	if _, signalled := lifecycle.Signalled(); signalled || finish == nil || !in.started || !lifecycle.IsReloadable(in.settings.Path) {
+		return
+	}
+	in.queue.beginLastRound()
+	go func() {
+		_, _ = in.worker.Ask(context.Background(), "stop")
+		in.queue.end()
+	}()
+	ctx, cancel := context.WithTimeout(context.Background(), lifecycle.DrainTime())
+	defer cancel()
+	(*finish)(ctx)
+}
+
 func (in *input) Close(context.Context) error {
+	in.deliverTheRest()
 	in.part.Close()
 	return nil
 }
@@ -187,7 +211,7 @@ func (in *input) close(ctx context.Context) {
 		}
 	}
 	component.RecordFailure(in.config, in.worker.Close(ctx))
-	undelivered := in.queue.takeUndelivered()
+	undelivered, anyRejected := in.queue.takeUndelivered()
 	if len(undelivered) == 0 {
 		return
 	}
@@ -203,6 +227,8 @@ func (in *input) close(ctx context.Context) {
 				in.config.Host.Resources.Logger().Warnf("The stream was deleted or given another source: %v", err)
 			}
 		})
+	case in.settler == nil && anyRejected:
+		component.RecordFailure(in.config, err)
 	default: // The source knows that they were not acknowledged, or a parent like `read_until` wants no more.
 		in.config.Host.Resources.Logger().Warnf("%v", err)
 	}

@@ -14,8 +14,8 @@ import (
 // updateTime is how long a stream may be gone before it counts as deleted: the engine updates one by deleting it.
 const updateTime = 30 * time.Second
 
-// leftovers are messages that a source gave before its stream was reloaded. The engine stops an input without warning
-// or draining it, and a source without `ack` may have no other copy. So the input that takes its place delivers them.
+// leftovers are messages that a source gave and that its stream could not deliver before it was reloaded. A source
+// without `ack` may have no other copy, so the input that takes its place delivers them.
 type leftovers struct {
 	messages []any
 	part     *lifecycle.Part

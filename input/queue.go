@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -22,6 +23,8 @@ const (
 	promptReplays     = 2
 	replayDelayGrowth = 1.1
 	maxReplayDelay    = time.Second
+	// lastRoundReplays take about a second. An update must not wait long for the broken output that it replaces.
+	lastRoundReplays = 50
 )
 
 // queue holds the messages that the source has given, as descriptions for frame.NewBatch, until they have an outcome.
@@ -38,6 +41,7 @@ type queue struct {
 	loans     map[int64]*loan
 	rejected  []*loan
 	flushing  bool // A part batch does not wait for more.
+	lastRound bool // The engine has stopped reading.
 	ended     bool
 	closed    bool
 	chunkSize int
@@ -113,6 +117,9 @@ func (q *queue) take(ctx context.Context) (*loan, error) {
 			return nil, service.ErrEndOfInput
 		case len(q.rejected) > 0:
 			next := q.rejected[0]
+			if q.lastRound && next.rejections > lastRoundReplays {
+				return nil, service.ErrEndOfInput
+			}
 			if due = next.due; time.Until(due) <= 0 {
 				q.rejected = slices.Delete(q.rejected, 0, 1)
 				return next, nil
@@ -197,6 +204,17 @@ func (q *queue) flush() {
 	q.announce()
 }
 
+// beginLastRound is for when the engine has given every outcome that it will. It may have dropped a batch that it took.
+func (q *queue) beginLastRound() {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	q.lastRound, q.flushing, q.rejected = true, true, q.loansInOrder()
+}
+
+func (q *queue) loansInOrder() []*loan {
+	return slices.SortedFunc(maps.Values(q.loans), func(a, b *loan) int { return cmp.Compare(a.first, b.first) })
+}
+
 // end says that no more messages will come.
 func (q *queue) end() {
 	q.mutex.Lock()
@@ -214,13 +232,13 @@ func (q *queue) close() {
 }
 
 // takeUndelivered empties a closed queue, and returns the messages that had no outcome, in order.
-func (q *queue) takeUndelivered() (messages []any) {
+func (q *queue) takeUndelivered() (messages []any, anyRejected bool) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	for _, first := range slices.Sorted(maps.Keys(q.loans)) {
-		messages = append(messages, q.loans[first].messages...)
+	for _, lent := range q.loansInOrder() {
+		messages, anyRejected = append(messages, lent.messages...), anyRejected || lent.rejections > 0
 	}
 	messages = append(messages, q.messages...)
 	q.messages, q.loans, q.rejected = nil, nil, nil
-	return messages
+	return messages, anyRejected
 }

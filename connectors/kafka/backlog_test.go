@@ -201,13 +201,14 @@ func TestARejectionThatCannotBeTracedReplaysTheWholeBatch(t *testing.T) {
 	b, _ := testBacklog(0)
 	addRecords(b, 0, 0, 3, 1)
 	f := mustNext(t, b)
-	batch, cause := append(f.messages().Copy(), service.NewMessage(nil)), errors.New("no")
-
-	traced := service.NewBatchError(batch, cause).Failed(1, cause)
-	if got := f.rejected(traced); len(got) != 1 || got[0].Offset != 1 {
+	copies, cause := f.messages().Copy(), errors.New("no")
+	if got := f.rejected(service.NewBatchError(copies, cause).Failed(1, cause)); len(got) != 1 || got[0].Offset != 1 {
 		t.Errorf("one traced failure replays %v", got)
 	}
-	if got := f.rejected(traced.Failed(3, cause)); len(got) != 3 {
-		t.Errorf("an untraced failure replays %d of 3", len(got))
+	for _, failed := range []int{1, 3} {
+		nack := service.NewBatchError(append(copies, service.NewMessage(nil)), cause).Failed(failed, cause)
+		if got := f.rejected(nack); len(got) != 3 {
+			t.Errorf("a failure at %d, with a new message at 3, replays %d of 3", failed, len(got))
+		}
 	}
 }

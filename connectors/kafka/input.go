@@ -2,13 +2,11 @@ package kafka
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
-	"github.com/rp-connect-python/rp-connect-python/internal/private"
 )
 
 // input replays rejected messages itself. The engine's wrapper would hold up every partition while it backs
@@ -67,10 +65,6 @@ type origin struct {
 	context.Context
 	record *kgo.Record
 	flight *flight
-
-	// counted is set when the engine asks how many messages this one stands for. It asks once an output has
-	// taken it, and when `archive` merges others into it. Nothing else shows that a merge took place.
-	counted atomic.Bool
 }
 
 type originKey struct{}
@@ -87,9 +81,6 @@ func (o *origin) Value(key any) any {
 		return o
 	case kafkamsg.ProgressKey:
 		return func() { o.flight.backlog.progress(o.flight, o.record.LeaderEpoch, o.record.Offset+1) }
-	}
-	if private.IsCountKey(key) {
-		o.counted.Store(true)
 	}
 	return o.Context.Value(key)
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/replay"
 )
 
 const (
@@ -54,31 +56,31 @@ func (in *input) reject(f *flight, err error) {
 }
 
 // rejected returns the records that an error is about. That is all of them, unless each failed message can be traced.
-// Unlike replay.Failures it goes by origins, so that a rejected archive need not repeat what an output has taken.
+// Unlike replay.Failures it goes by origins, which need no index of the batch.
 func (f *flight) rejected(err error) []*kgo.Record {
 	batchErr, ok := errors.AsType[*service.BatchError](err)
 	if !ok {
 		return f.records
 	}
 	failed, seen := map[*origin]bool{}, map[*origin]bool{}
-	merged := false
 	//nolint:staticcheck // Its successor passes over failed messages that it cannot trace, which would lose them.
 	batchErr.WalkMessages(func(_ int, msg *service.Message, err error) bool {
 		from := originOf(msg)
+		if replay.IsUntraceable(msg) {
+			from = nil
+		}
 		if seen[from] = true; err != nil {
 			failed[from] = true
-			merged = merged || from != nil && from.counted.Load()
 		}
 		return true
 	})
-	// Messages that all lead back to one record may have been made of the whole batch, as by `from_all`.
-	if failed[nil] || len(seen) == 1 {
+	// Messages that all lead back to one record may have been made of the whole batch.
+	if seen[nil] || len(seen) == 1 {
 		return f.records
 	}
 	var rejected []*kgo.Record
 	for i := range f.origins {
-		// An archive leads back only to its first record. Any that no output has taken may be in it too.
-		if from := &f.origins[i]; failed[from] || merged && !from.counted.Load() {
+		if from := &f.origins[i]; failed[from] {
 			rejected = append(rejected, from.record)
 		}
 	}

@@ -18,7 +18,6 @@ import (
 // Run runs the engine's CLI with our commands and defaults, and returns the exit code.
 func Run(version string, commands ...*cli.Command) int {
 	go holdBallast()
-	unifyEndOfInput()
 	replay.RepairEngine()
 	ctx := lifecycle.NewDrainingContext()
 	options := []service.CLIOptFunc{

@@ -35,6 +35,13 @@ func SetTimeout(timeout time.Duration) {
 	state.timeout = timeout
 }
 
+// DrainTime is how long an input may take to deliver what it has read.
+func DrainTime() time.Duration {
+	state.Lock()
+	defer state.Unlock()
+	return state.timeout * 3 / 4
+}
+
 // Fail records why `run` must exit non-zero.
 func Fail(reason string) {
 	state.Lock()

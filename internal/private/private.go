@@ -32,8 +32,5 @@ func Field(value reflect.Value, path ...string) reflect.Value {
 	return value
 }
 
-// IsCountKey reports whether a context's key asks how many messages one stands for.
-func IsCountKey(key any) bool { return reflect.TypeOf(key).Name() == "batchedCountKeyType" }
-
 // IsResponseKey reports whether a context's key asks the way back to a message's HTTP client.
 func IsResponseKey(key any) bool { return reflect.TypeOf(key).Name() == "ResultStoreKeyType" }

@@ -22,19 +22,19 @@ func contextOf[Part part](_ func(Part) *service.Message, message any) context.Co
 }
 
 type outcome struct {
-	message    context.Context
-	isRejected bool
+	message *service.Message
+	err     error
 }
 
 // outcomesOf returns what became of each message that was written, or nothing if the error names none.
-func outcomesOf[Part part](_ func(Part) *service.Message, err error) (outcomes []outcome) {
+func outcomesOf[Part part](wrap func(Part) *service.Message, err error) (outcomes []outcome) {
 	var partial interface {
 		IndexedErrors() int
 		WalkPartsNaively(func(int, Part, error) bool)
 	}
 	if errors.As(err, &partial) && partial.IndexedErrors() > 0 {
 		partial.WalkPartsNaively(func(_ int, message Part, err error) bool {
-			outcomes = append(outcomes, outcome{message.GetContext(), err != nil})
+			outcomes = append(outcomes, outcome{wrap(message), err})
 			return true
 		})
 	}
@@ -46,19 +46,16 @@ func rejectedAmong(batch []context.Context, outcomes []outcome) (indexes []int) 
 	if len(batch) < 2 || len(outcomes) == 0 {
 		return nil
 	}
-	source := positions(batch[0]).MethodByName("TopLevelGroup").Call(nil)
-	position := func(message context.Context) int64 {
-		if known := positions(message); known.IsValid() && known.Type() != reflect.TypeFor[untraceable]() {
-			return known.MethodByName("IndexForGroup").Call(source)[0].Int()
-		}
-		return -1
+	position := positionAmong(batch[0])
+	if position == nil {
+		return nil
 	}
 	isRejected := map[int64]bool{}
 	for _, written := range outcomes {
-		i := position(written.message)
-		isRejected[i] = isRejected[i] || written.isRejected
+		i := position(written.message.Context())
+		isRejected[i] = isRejected[i] || written.err != nil
 	}
-	if isRejected[-1] || len(isRejected) == 1 { // As in Failures, any of them may have gone into it.
+	if _, hasUntraced := isRejected[-1]; hasUntraced || len(isRejected) == 1 { // As in Failures.
 		return nil
 	}
 	for i, message := range batch {
@@ -67,6 +64,21 @@ func rejectedAmong(batch []context.Context, outcomes []outcome) (indexes []int) 
 		}
 	}
 	return indexes
+}
+
+// positionAmong returns a function that traces a message to its place in the latest batch of another, or to -1. It returns
+// nil if the engine has no record of that batch.
+func positionAmong(member context.Context) func(message context.Context) int64 {
+	if !positions(member).IsValid() {
+		return nil
+	}
+	source := positions(member).MethodByName("TopLevelGroup").Call(nil)
+	return func(message context.Context) int64 {
+		if known := positions(message); known.IsValid() {
+			return known.MethodByName("IndexForGroup").Call(source)[0].Int()
+		}
+		return -1
+	}
 }
 
 // positions returns the engine's record of where a message stood in each batch that it has been in.

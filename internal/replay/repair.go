@@ -1,14 +1,14 @@
 // Package replay keeps the engine from losing rejected messages.
 //
-// Its inputs replay only the rejected part of a batch. If some of that part is rejected again, they pick from the part
-// by the positions in the whole, and so replay the wrong messages and acknowledge the right ones. They also pass over a
-// rejected message that they cannot trace. The engine has no API for that choice, so this package replaces the one
-// function that makes it, by reflection.
+// The engine traces a rejected message to its source, and takes what it does not arrive at as delivered. Its inputs also
+// replay the wrong messages when part of a replay is rejected again. It has no API for any of that, so this package
+// alters its components by reflection as they are made.
 package replay
 
 import (
 	"context"
 	"reflect"
+	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -16,33 +16,51 @@ import (
 )
 
 // RepairEngine makes the engine replay the right messages. Call it before any component is made.
-func RepairEngine() {
-	registry := private.Field(reflect.ValueOf(service.GlobalEnvironment()), "internal")
-	inputs := private.Field(registry, "inputs", "specs")
-	for _, name := range inputs.MapKeys() {
-		afterMaking(inputs, name, repairInput)
-	}
-	afterMaking(private.Field(registry, "processors", "specs"), reflect.ValueOf("archive"), repairArchive)
-}
-
-// afterMaking has each new component of one type repaired.
-func afterMaking(specs, name reflect.Value, repair func(component reflect.Value)) {
-	spec := reflect.New(specs.Type().Elem()).Elem()
-	spec.Set(specs.MapIndex(name))
-	constructor := private.Field(spec, "constructor")
-	original := reflect.ValueOf(constructor.Interface())
-	constructor.Set(reflect.MakeFunc(constructor.Type(), func(arguments []reflect.Value) []reflect.Value {
-		results := original.Call(arguments)
-		if component, err := results[0], results[1]; err.IsNil() {
-			repair(component)
+var RepairEngine = sync.OnceFunc(func() {
+	unifyEndOfInput()
+	afterMaking("inputs", func(_ string, input, _, _ reflect.Value) {
+		repairInput(input)
+		repairBatcher(input)
+	})
+	afterMaking("processors", func(name string, processor, config, manager reflect.Value) {
+		if name == "archive" {
+			repairArchive(processor)
 		}
-		return results
-	}))
-	specs.SetMapIndex(name, spec)
+		repairBlend(processor, config, manager)
+	})
+	afterMaking("outputs", func(name string, output, _, _ reflect.Value) {
+		if name == "switch" || name == "fallback" || name == "reject_errored" {
+			repairRouter(output)
+		}
+	})
+})
+
+// afterMaking has each new component of one kind repaired. The repair may set it to another.
+func afterMaking(kind string, repair func(name string, component, config, manager reflect.Value)) {
+	specs := private.Field(reflect.ValueOf(service.GlobalEnvironment()), "internal", kind, "specs")
+	for _, name := range specs.MapKeys() {
+		spec := reflect.New(specs.Type().Elem()).Elem()
+		spec.Set(specs.MapIndex(name))
+		constructor := private.Field(spec, "constructor")
+		call := reflect.ValueOf(constructor.Interface()).Call
+		if constructor.Type().IsVariadic() {
+			call = reflect.ValueOf(constructor.Interface()).CallSlice
+		}
+		constructor.Set(reflect.MakeFunc(constructor.Type(), func(arguments []reflect.Value) []reflect.Value {
+			results := call(arguments)
+			component, err := reflect.New(results[0].Type()).Elem(), results[1]
+			if component.Set(results[0]); err.IsNil() {
+				repair(name.String(), component, arguments[0], arguments[1])
+			}
+			return []reflect.Value{component, err}
+		}))
+		specs.SetMapIndex(name, spec)
+	}
 }
 
 // repairInput looks through an input's wrappers for its list of replays. No output has the input yet.
 func repairInput(input reflect.Value) {
+	offerFinish(input)
 	if list := private.Field(input, "retryList"); list.IsValid() {
 		if chooser := private.Field(list, "mutator"); chooser.Type().In(0).Kind() == reflect.Slice { // Or it has no batches.
 			chooser.Set(reflect.MakeFunc(chooser.Type(), choose))

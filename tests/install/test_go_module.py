@@ -1,4 +1,4 @@
-"""Someone with their own Connect build can take just our three components."""
+"""Someone with their own Connect build can take just our three components, and the engine's repairs."""
 
 import shutil
 
@@ -19,6 +19,27 @@ output:
 http: {enabled: false}
 logger: {level: WARN}
 """
+# Each number is rejected up to three times, so that a replay is rejected in part, and so is a file's last line.
+REJECTING = """
+input: {}
+pipeline:
+  processors: [{}]
+output:
+  python:
+    init: tries = [0] * 40
+    script: |
+      tries[this] += 1
+      assert tries[this] > this % 4
+      print(this)
+http: {{enabled: false}}
+logger: {{level: "OFF"}}
+"""
+BATCHES = "{generate: {mapping: root = counter() - 1, interval: '', count: 40, batch_size: 20}}"
+LOSSES = [
+    ("{file: {paths: [numbers]}}", ""),
+    (BATCHES, ""),
+    (BATCHES, "{split: {size: 5}}, {archive: {format: json_array}}, {unarchive: {format: json_array}}"),
+]
 
 
 @pytest.mark.timeout(1800)
@@ -30,9 +51,16 @@ def test_a_separate_module_builds_and_runs(tmp_path, write_config):
     run(*go, "build", "-o", "own")
 
     python = make_venv(tmp_path / "venv")
-    output = run(tmp_path / "own", "run", write_config(CONFIG), cwd=tmp_path, env={"PATH": str(python.parent)})
+    (tmp_path / "numbers").write_text("".join(f"{n}\n" for n in range(40)))
 
-    assert output.split() == ['{"square":0}', '{"square":1}', '{"square":4}']
+    def printed(config):
+        return run(
+            tmp_path / "own", "run", write_config(config), cwd=tmp_path, env={"PATH": str(python.parent)}
+        ).split()
+
+    assert printed(CONFIG) == ['{"square":0}', '{"square":1}', '{"square":4}']
+    for source, processors in LOSSES:
+        assert set(map(int, printed(REJECTING.format(source, processors)))) == set(range(40)), (source, processors)
     ours = [name for name in run(*go, "list", "-deps").split() if name.startswith(MODULE)]
     assert f"{MODULE}/processor" in ours
     assert [name for name in ours if "/connectors/" in name or "kafka" in name] == []

@@ -129,8 +129,10 @@ SCATTER = {"unarchive": {"format": "json_array"}}
         [{"group_by_value": {"value": "${! @kafka_key }"}}, ARCHIVE],
         [{"split": {"size": 3}}, ARCHIVE],
         [GATHER, SCATTER],
+        [{"split": {"size": 2}}, GATHER, SCATTER],
+        [{"switch": [{"check": "this < 2", "processors": [GATHER]}, {"processors": [GATHER]}]}, SCATTER],
     ],
-    ids=["groups", "slices", "from_all"],
+    ids=["groups", "slices", "from_all", "from_all in slices", "from_all in cases"],
 )
 def test_a_rejected_merge_replays_every_record_in_it(dev_broker, run_config, merge):
     topic = dev_broker.create_topic()

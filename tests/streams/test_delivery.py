@@ -10,6 +10,7 @@ from tests.streams.helpers import DROP, MODES, PRINT, config, delivered, lines, 
 FLAKY = {"init": "import random\nrng = random.Random(4)", "script": "assert rng.random() > 0.1\nprint(this)"}
 REJECT_ODD = python("if this % 2:\n  raise ValueError(f'odd {this}')")
 SPLIT = python("root = [n for n in this]", batch=True)
+SOME_ROWS = {"switch": [{"check": "this % 2 == 1", "processors": [SPLIT]}]}
 
 LISTENER = """
 class read:
@@ -89,8 +90,7 @@ def test_a_message_that_keeps_failing_is_replayed_without_its_neighbours(run_con
 @pytest.mark.usefixtures("numbers_file")
 @pytest.mark.parametrize("source", [ENGINE_INPUTS["file"], numbers(200, batch_size=50)], ids=["file", "python"])
 def test_new_rows_that_are_rejected_among_source_messages_are_not_lost(run_config, source):
-    remake_odd = {"switch": [{"check": "this % 2 == 1", "processors": [SPLIT]}]}
-    assert set(delivered(run_config(config(source, remake_odd, output=STUMBLING_OUTPUT)))) == set(range(200))
+    assert set(delivered(run_config(config(source, SOME_ROWS, output=STUMBLING_OUTPUT)))) == set(range(200))
 
 
 ARCHIVE = {"archive": {"format": "json_array"}}
@@ -117,6 +117,110 @@ def test_rejecting_what_was_made_of_several_messages_replays_them_all(run_config
     source = ENGINE_INPUTS.get(kind, numbers(200, batch_size=50))
     processors, output = MERGES[merge]
     assert set(delivered(run_config(config(source, *processors, output=output)))) == set(range(200))
+
+
+GATHER_IN_METADATA = {"mutation": "meta all = json().from_all()"}
+KEEP_FIRST = {"select_parts": {"parts": [0]}}
+FIVES = {"split": {"size": 5}}
+BLENDS = {
+    "split": [FIVES, GATHER],
+    "group_by": [{"group_by": [{"check": "this % 3 == 0"}, {"check": "this % 3 == 1"}]}, GATHER],
+    "switch": [{"switch": [{"check": "this % 2 == 0", "processors": [GATHER]}, {"processors": [GATHER]}]}],
+    "later": [FIVES, GATHER_IN_METADATA, KEEP_FIRST, {"mapping": "root = @all"}],
+    "from": [{"split": {"size": 2}}, {"bloblang": "root = [json().from(0), json().from(-1)]"}, KEEP_FIRST],
+    "branch": [FIVES, {"resource": "gather"}, KEEP_FIRST],
+    "workflow": [FIVES, {"workflow": {"meta_path": "", "branch_resources": ["gather"]}}, KEEP_FIRST],
+    "file": [FIVES, {"mapping": 'from "maps/outer.blobl"'}, KEEP_FIRST],
+}
+GATHERING_BRANCH = {
+    "label": "gather",
+    "branch": {"request_map": "root = json().from_all()", "processors": [{"noop": {}}], "result_map": "root = this"},
+}
+EACH_FAILS_ONCE = python("for n in this:\n  tries[n] += 1\nassert tries[max(this)] > 1\nprint(this)", init=COUNT_TRIES)
+
+
+@pytest.mark.usefixtures("numbers_file")
+@pytest.mark.parametrize(("kind", "blend"), [("file", "split"), *(("python", blend) for blend in BLENDS)])
+def test_rejecting_what_bloblang_made_of_a_part_of_a_batch_replays_it_all(run_config, tmp_path, kind, blend):
+    (tmp_path / "maps").mkdir()
+    (tmp_path / "maps" / "outer.blobl").write_text('import "./inner.blobl"\nroot = this.apply("all")')
+    (tmp_path / "maps" / "inner.blobl").write_text("map all {\n  root = json().from_all()\n}")
+    source = ENGINE_INPUTS.get(kind, numbers(200, batch_size=50, batch_timeout="1h"))
+    resources = [GATHERING_BRANCH] if blend in ("branch", "workflow") else []
+    result = run_config(config(source, *BLENDS[blend], output=EACH_FAILS_ONCE, processor_resources=resources))
+    assert {n for merged in delivered(result) for n in merged} == set(range(200))
+
+
+def test_from_all_in_a_switch_keeps_the_order_of_its_batch(run_config):
+    add_up = {"switch": [{"check": "this % 2 == 1", "processors": [{"mapping": "root = json().from_all().sum()"}]}]}
+    assert delivered(run_config(config(numbers(6, batch_size=6, batch_timeout="1h"), add_up))) == [0, 9, 2, 9, 4, 9]
+
+
+def remaking(*processors):
+    """One of the engine's outputs, which rejects a part of the rows that its own processors make."""
+    return {"reject_errored": STEADY_OUTPUT, "processors": [*processors, python(STUMBLE, init=COUNT_TRIES)]}
+
+
+def halves(odd):
+    return {"switch": {"cases": [{"check": "this % 2 == 0", "output": STEADY_OUTPUT}, {"output": odd}]}}
+
+
+FLAG_ONCE = python("tries[this] += 1\nassert this % 50 or tries[this] > 1", init=COUNT_TRIES)
+ROUTES = {
+    "switch": ([], halves(remaking(SPLIT))),
+    "archive": ([], halves(remaking(ARCHIVE, UNARCHIVE))),
+    "from_all": ([], halves(remaking(GATHER, UNARCHIVE))),
+    "reject_errored": ([FLAG_ONCE], {"reject_errored": remaking(SPLIT)}),
+    "fallback": ([], {"fallback": [remaking(SOME_ROWS), STEADY_OUTPUT]}),
+    "deeper": (
+        [],
+        halves({"broker": {"pattern": "round_robin", "outputs": [remaking(), remaking()]}, "processors": [SPLIT]}),
+    ),
+    "resource": ([], halves({"resource": "rows"})),
+}
+
+
+@pytest.mark.usefixtures("numbers_file")
+@pytest.mark.parametrize(("kind", "route"), [("file", "switch"), *(("python", route) for route in ROUTES)])
+def test_rows_that_an_inner_output_makes_and_rejects_are_not_lost(run_config, kind, route):
+    source = ENGINE_INPUTS.get(kind, numbers(200, batch_size=50, batch_timeout="1h"))
+    processors, output = ROUTES[route]
+    resources = [{"label": "rows", **remaking(SPLIT)}] if route == "resource" else []
+    result = run_config(config(source, *processors, output=output, output_resources=resources))
+    assert set(delivered(result)) == set(range(200))
+
+
+def test_a_fallback_gets_just_what_an_output_with_processors_rejects(run_config):
+    output = {"fallback": [remaking({"mapping": "root = this"}), STEADY_OUTPUT]}
+    assert sorted(delivered(run_config(config(numbers(200, batch_size=50), output=output)))) == list(range(200))
+
+
+@pytest.mark.usefixtures("numbers_file")
+@pytest.mark.parametrize("kind", ["file", "python"])
+def test_a_part_that_holds_a_new_row_does_not_hide_the_rejection_of_another_part(run_config, kind):
+    source = ENGINE_INPUTS.get(kind, numbers(200, batch_size=50, batch_timeout="1h"))
+    one_row = {"switch": [{"check": "this % 50 == 0", "processors": [SPLIT]}]}
+    output = python("tries[this] += 1\nassert this % 10 != 3 or tries[this] > 1\nprint(this)", init=COUNT_TRIES)
+    assert set(delivered(run_config(config(source, one_row, FIVES, output=output)))) == set(range(200))
+
+
+TWINS = python("yield 4 * this\nyield 4 * this + 1")
+TENS = {"count": 10, "period": "10ms"}
+FLAGGED = python(STUMBLE, init=COUNT_TRIES)
+GATHERERS = {
+    "batched": config({"batched": {"child": numbers(50), "policy": TENS}}, TWINS, FLAGGED),
+    "broker": config({"broker": {"inputs": [numbers(50)], "batching": TENS}, "processors": [TWINS]}, FLAGGED),
+}
+
+
+@pytest.mark.parametrize("gatherer", [*GATHERERS, "output"])
+def test_a_gathered_message_is_replayed_if_only_its_second_copy_is_rejected(run_config, gatherer):
+    if gatherer in GATHERERS:
+        whole = GATHERERS[gatherer] | {"output": {"reject_errored": STEADY_OUTPUT}}
+    else:
+        batching = {**TENS, "processors": [TWINS]}
+        whole = config(numbers(50), output={"python": {**STUMBLING_OUTPUT["python"], "batching": batching}})
+    assert set(delivered(run_config(whole))) == {4 * n + twin for n in range(50) for twin in (0, 1)}
 
 
 def test_the_last_line_of_a_file_is_replayed(run_config, tmp_path):

@@ -28,6 +28,7 @@ def read():
         sys.taken = n + 1
         yield n
 """
+BROKEN = python("1 / 0")
 
 
 @pytest.fixture
@@ -115,9 +116,44 @@ def test_updating_a_stream_loses_nothing_that_its_source_had_read(server, tmp_pa
     assert sorted(seen) == list(range(len(seen)))
 
 
+def test_an_update_hands_what_a_broken_output_rejected_to_the_new_one(server, tmp_path):
+    send(server, "POST", "queue", stream(python(TAKING), output=BROKEN))
+    wait_until(lambda: "ZeroDivisionError" in logged(server))
+    send(server, "PUT", "queue", stream(python(TAKING), output=to_file("out")))
+    wait_until(lambda: len(lines(tmp_path / "out")) > 1000)
+    assert server.stop() == 0
+    seen = lines(tmp_path / "out")
+    assert sorted(seen) == list(range(len(seen)))
+
+
+COUNTED = recording(
+    "given", "given = 0\ndef read():\n  global given\n  while True: yield (given := given + 1)", close="record(given)"
+)
+DELETED_SOURCES = {
+    "plain": COUNTED,
+    "process": {"python": {**COUNTED["python"], "mode": "process", "batch_size": 50}},
+    "no replay": {"python": {**COUNTED["python"], "auto_replay_nacks": False}},
+    "processors": {**COUNTED, "processors": [{"mapping": "root = this"}]},
+    "broker": {"broker": {"inputs": [COUNTED, numbers(0)], "batching": {"count": 7, "period": "10ms"}}},
+}
+
+
+def test_deleting_a_stream_delivers_all_that_its_source_gave(server, tmp_path):
+    for name, source in DELETED_SOURCES.items():
+        flakiness = 0 if name == "no replay" else 0.1
+        init = f"import random\nrng = random.Random(1)\nfile = open({name!r}, 'a', buffering=1)"
+        output = python(f"assert rng.random() >= {flakiness}\nprint(this, file=file)", init=init)
+        send(server, "POST", "one", stream(source, output=output))
+        wait_until(lambda name=name: len(lines(tmp_path / name)) > 1000)
+        send(server, "DELETE", "one")
+        assert sorted(lines(tmp_path / name)) == list(range(1, lines(tmp_path / "given")[-1] + 1)), name
+    assert server.stop() == 0
+    assert "not delivered" not in logged(server)
+
+
 def test_another_source_under_the_same_id_gets_nothing_of_the_old_one(server, tmp_path):
-    send(server, "POST", "id", stream(python(TAKING), output=to_file("old")))
-    wait_until(lambda: lines(tmp_path / "old"))
+    send(server, "POST", "id", stream(python(TAKING), output=BROKEN))
+    wait_until(lambda: "ZeroDivisionError" in logged(server))
     send(server, "PUT", "id", stream(python("read = [-1]"), output=to_file("new")))
     wait_until(lambda: not server.api.get("id").json()["active"])
     assert lines(tmp_path / "new") == [-1]
@@ -174,9 +210,9 @@ def test_the_watcher_reloads_without_losing_what_was_read(start_binary, tmp_path
 
 def test_what_a_reload_leaves_with_no_input_to_deliver_it_fails_the_run(start_binary, tmp_path):
     path = tmp_path / "watched.yaml"
-    path.write_text(yaml.safe_dump(config(python(TAKING), output=python("import time\nprint(1)\ntime.sleep(0.01)"))))
+    path.write_text(yaml.safe_dump(config(python(TAKING), output=BROKEN)))
     engine = start_binary("run", "--watcher", path)
-    wait_until(lambda: printed(engine))
+    wait_until(lambda: "ZeroDivisionError" in logged(engine))
     path.write_text(yaml.safe_dump(config({"generate": {"mapping": 'root = "new"'}})))
     wait_until(lambda: "new" in printed(engine))
     assert engine.stop() == 1

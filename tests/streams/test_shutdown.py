@@ -127,6 +127,13 @@ def test_messages_that_an_output_keeps_rejecting_fail_the_run(start_config, wait
     assert "delivered" in logged(engine)
 
 
+def test_a_rejected_message_that_read_until_leaves_behind_fails_the_run(run_config):
+    source = {"read_until": {"check": "this == 20", "input": numbers(100)}}
+    result = run_config(config(source, output=python("assert this != 5\nprint(this)")))
+    assert result.returncode == 1
+    assert "messages that the source gave were not delivered" in logged(result)
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_what_is_left_running_or_open_neither_delays_the_exit_nor_loses_data(run_config, tmp_path, mode):
     init = """

@@ -1,4 +1,4 @@
-package command
+package replay
 
 import (
 	_ "unsafe" // For go:linkname.
