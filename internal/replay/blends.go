@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
@@ -40,9 +41,10 @@ func repairBlend(processor, config, manager reflect.Value) {
 		}
 	case len(path) > 1 && slices.Index(path, "processors") == len(path)-2:
 		if (blendSearch{resources, map[any]bool{}}).inText(textOf(config), ".") {
-			inner := new(service.OwnedProcessor)
-			private.Field(reflect.ValueOf(inner), "p").Set(processor)
-			processor.Set(internalProcessor(merging{inner}))
+			processor.Set(internalProcessor(merging{publicProcessor(processor)}))
+		}
+		if strings.HasPrefix(path[0], "output") && slices.Contains(path, "batching") {
+			processor.Set(internalProcessor(copying{publicProcessor(processor)}))
 		}
 	}
 }
@@ -99,6 +101,12 @@ func (s blendSearch) inResource(name string) bool {
 	return found && s.inText(text.(string), ".")
 }
 
+func publicProcessor(internal reflect.Value) service.BatchProcessor {
+	owned := new(service.OwnedProcessor)
+	private.Field(reflect.ValueOf(owned), "p").Set(internal)
+	return owned
+}
+
 // internalProcessor returns a processor as the engine's internal type, with no metrics or spans of its own.
 func internalProcessor(processor service.BatchProcessor) reflect.Value {
 	environment := service.NewEmptyEnvironment()
@@ -121,11 +129,33 @@ type merging struct{ service.BatchProcessor }
 func (m merging) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
 	results, err := m.BatchProcessor.ProcessBatch(ctx, batch)
 	if len(batch) > 1 {
-		for _, result := range results {
-			for i, message := range result {
-				result[i] = message.WithContext(Untraceable(message.Context()))
-			}
-		}
+		hidePositions(results)
 	}
 	return results, err
+}
+
+// copying is a processor in an output's `batching`, which would take the first outcome among the copies of a message for
+// that of them all. So if it makes copies, a rejection is of the whole batch.
+type copying struct{ service.BatchProcessor }
+
+func (c copying) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+	results, err := c.BatchProcessor.ProcessBatch(ctx, batch)
+	seen := map[any]bool{}
+	for _, message := range slices.Concat(results...) {
+		position := message.Context().Value(positionKey())
+		if seen[position] {
+			hidePositions(results)
+			break
+		}
+		seen[position] = true
+	}
+	return results, err
+}
+
+func hidePositions(batches []service.MessageBatch) {
+	for _, batch := range batches {
+		for i, message := range batch {
+			batch[i] = message.WithContext(Untraceable(message.Context()))
+		}
+	}
 }

@@ -207,19 +207,21 @@ def test_a_part_that_holds_a_new_row_does_not_hide_the_rejection_of_another_part
 TWINS = python("yield 4 * this\nyield 4 * this + 1")
 TENS = {"count": 10, "period": "10ms"}
 FLAGGED = python(STUMBLE, init=COUNT_TRIES)
+FILTER = {"reject_errored": STEADY_OUTPUT}
+TWINS_OF_TENS = {**TENS, "processors": [TWINS]}
+FLAGGING_BROKER = {"pattern": "round_robin", "outputs": [FILTER], "batching": {**TENS, "processors": [TWINS, FLAGGED]}}
 GATHERERS = {
-    "batched": config({"batched": {"child": numbers(50), "policy": TENS}}, TWINS, FLAGGED),
-    "broker": config({"broker": {"inputs": [numbers(50)], "batching": TENS}, "processors": [TWINS]}, FLAGGED),
+    "batched": config({"batched": {"child": numbers(50), "policy": TENS}}, TWINS, FLAGGED, output=FILTER),
+    "input broker": config(
+        {"broker": {"inputs": [numbers(50)], "batching": TENS}, "processors": [TWINS]}, FLAGGED, output=FILTER
+    ),
+    "output": config(numbers(50), output={"python": {**STUMBLING_OUTPUT["python"], "batching": TWINS_OF_TENS}}),
+    "output broker": config(numbers(50), output={"broker": FLAGGING_BROKER}),
 }
 
 
-@pytest.mark.parametrize("gatherer", [*GATHERERS, "output"])
-def test_a_gathered_message_is_replayed_if_only_its_second_copy_is_rejected(run_config, gatherer):
-    if gatherer in GATHERERS:
-        whole = GATHERERS[gatherer] | {"output": {"reject_errored": STEADY_OUTPUT}}
-    else:
-        batching = {**TENS, "processors": [TWINS]}
-        whole = config(numbers(50), output={"python": {**STUMBLING_OUTPUT["python"], "batching": batching}})
+@pytest.mark.parametrize("whole", GATHERERS.values(), ids=GATHERERS)
+def test_a_gathered_message_is_replayed_if_only_its_second_copy_is_rejected(run_config, whole):
     assert set(delivered(run_config(whole))) == {4 * n + twin for n in range(50) for twin in (0, 1)}
 
 
