@@ -84,6 +84,13 @@ def test_the_log_has_the_label_and_only_the_users_frames_and_is_rate_limited(run
     assert shown + sum(map(int, re.findall(r"(\d+) more exceptions", result.stderr))) == 3000
 
 
+@pytest.mark.parametrize("read", ["y = this", "try: return this\nfinally: root = 1", "import asyncio; await this"])
+def test_a_traceback_has_one_frame_for_the_script(run_lines, read):
+    result = run_lines({"script": f"x = 1\n{read}"}, "not JSON\n", config={"logger": {"format": "json"}})
+    [text] = [line["msg"] for line in map(json.loads, result.stderr.splitlines()) if line["level"] == "error"]
+    assert re.findall(r"File .*line (\d+), in (.*)", text) == [("2", "<script>")]
+
+
 @pytest.mark.parametrize("wrapper", ["catch", "try", "retry"])
 def test_the_engines_error_handling_is_as_for_a_mapping(run_chain, wrapper):
     def chain(step):

@@ -87,9 +87,11 @@ def test_a_source_needs_no_iter_method(run_config, methods):
     assert delivered(run_config(config(python(f"class read:\n  {methods}")))) == [1, 2]
 
 
-def test_metadata_that_cannot_be_written_is_logged_without_the_runtimes_own_errors(run_config):
-    log = logged(run_config(config(python("read = [Message(1, {'a': object()})]"))))
-    assert "type object as JSON, at meta['a']" in log
+@pytest.mark.parametrize(("item", "name"), [("Message(1, {'a': object()})", "meta"), ("{'a': object()}", "root")])
+def test_what_cannot_be_written_is_logged_once_without_the_runtimes_own_errors(run_config, item, name):
+    log = logged(run_config(config(python(f"read = [{item}]"))))
+    assert f"type object as JSON, at {name}['a']" in log
+    assert log.count("cannot write") == 1
     assert "During handling" not in log
 
 

@@ -7,9 +7,13 @@ import os
 import sys
 import time
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from rp_connect._runtime import isolation
 from rp_connect._runtime.host import Host, find
+
+if TYPE_CHECKING:
+    from traceback import FrameSummary
 
 _MAX_TEXT = 2000
 _BURST = 10
@@ -109,6 +113,16 @@ def describe(error: BaseException) -> str:
     )
 
 
+def _users_frames(stack: list[FrameSummary]) -> list[FrameSummary]:
+    frames: list[FrameSummary] = []
+    for frame in stack:
+        if frames and frame.name in ("<script>", "_rp_body") and frames[-1].name == "<script>":
+            frame.name = frames.pop().name  # A script's function only handed over to another form of itself.
+        if not _is_runtime(frame.filename):
+            frames.append(frame)
+    return frames
+
+
 def format_traceback(error: BaseException) -> str:
     """Return a traceback without the runtime's frames."""
     try:
@@ -118,7 +132,7 @@ def format_traceback(error: BaseException) -> str:
         unvisited = [report]
         while unvisited:
             part = unvisited.pop()
-            part.stack[:] = [frame for frame in part.stack if not _is_runtime(frame.filename)]
+            part.stack[:] = _users_frames(part.stack)
             unvisited += [more for more in (part.__cause__, part.__context__, *(part.exceptions or ())) if more]
         return _without_secrets("".join(report.format())).rstrip()[-20 * _MAX_TEXT :]
     except BaseException:
@@ -154,8 +168,8 @@ class Reporter:
         """Log an exception whatever the rate, and return its text."""
         if isolation.is_fork:
             isolation.end_fork(error)
-        text = describe(error)
-        self._host.log("error", f"{text}\n{format_traceback(error)}")
+        text, trace = describe(error), format_traceback(error)
+        self._host.log("error", text if text.startswith(trace) else f"{text}\n{trace}")
         return text
 
     def summarise(self) -> None:

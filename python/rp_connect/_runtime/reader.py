@@ -176,6 +176,8 @@ class Reader(Worker):
                 try:
                     description = encode(item)
                 except Exception:
+                    description = None
+                if description is None:  # Out here, a failure is not logged with the first one as its context.
                     description = describe(item)
             else:
                 description = describe(item)
