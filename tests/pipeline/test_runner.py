@@ -10,6 +10,8 @@ import sys
 import threading
 import time
 
+import pandas
+import pyarrow
 import pytest
 
 import rp_connect.pipeline as package
@@ -126,6 +128,7 @@ def test_a_subclass_of_a_built_in_part_is_not_bypassed():
         (lambda: Pipeline("p", IterableSource([])), "requires at least one sink"),
         (lambda: Pipeline("p", [1], sinks=[ConsoleSink()]), "got a list; IterableSource"),
         (lambda: Pipeline("p", IterableSource([]), [abs], [ConsoleSink()]), "MapStage"),
+        (lambda: Pipeline("p", IterableSource([]), [str], [ConsoleSink()]), "got the class str; MapStage"),
         (lambda: Pipeline("p", IterableSource([]), [], [ConsoleSink]), r"ConsoleSink\(\.\.\.\)"),
         (lambda: Pipeline("p", on_error="ignore"), "raise, skip, dead_letter"),
         (lambda: BatchStage(0), "size must be"),
@@ -140,6 +143,14 @@ def test_a_subclass_of_a_built_in_part_is_not_bypassed():
 def test_a_wrong_set_up_is_refused(make, message):
     with pytest.raises(ConfigurationError, match=message):
         make().run_sync()
+
+
+@pytest.mark.parametrize("count", [0, 3, 12_001])
+def test_a_table_gives_its_rows(count):
+    rows = [{"n": n, "name": f"row {n}"} for n in range(count)]
+    backwards = pandas.DataFrame(rows, index=[n / -2 for n in range(count)])
+    for table in (backwards, pyarrow.Table.from_pylist(rows), pyarrow.RecordBatch.from_pylist(rows)):
+        assert collect(IterableSource(table)) == rows
 
 
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)

@@ -12,6 +12,8 @@ from typing import Any
 
 Converter = Callable[[Any], Any]
 
+TABLES = frozenset({"pandas.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"})
+
 
 def _base64(value: Any) -> str:
     return binascii.b2a_base64(bytes(value), newline=False).decode()

@@ -10,11 +10,11 @@ from typing import Any
 
 from rp_connect._message import Message, incoming
 from rp_connect._runtime import inspection, projection, values
-from rp_connect._runtime.conversions import classify
+from rp_connect._runtime.conversions import TABLES, classify
 from rp_connect._runtime.errors import StartError
 from rp_connect._runtime.frames import Item, content_of, value_of
 from rp_connect._runtime.handler import Handler, Outcome
-from rp_connect._runtime.results import TABLES, Arrivals, Results, flattened
+from rp_connect._runtime.results import Arrivals, Results, flattened
 from rp_connect._runtime.spec import Spec
 
 _BATCHES = (list, Sequence, Collection, Iterable)

@@ -8,12 +8,11 @@ from typing import Any
 
 from rp_connect._message import Message, from_batch, pristine_item
 from rp_connect._runtime import serializers
-from rp_connect._runtime.conversions import classify, convert
+from rp_connect._runtime.conversions import TABLES, classify, convert
 from rp_connect._runtime.frames import Item, typed, typed_metadata
 from rp_connect._runtime.handler import KEEP, UNTOUCHED, Outcome
 from rp_connect._runtime.spec import Spec
 
-TABLES = frozenset({"pandas.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"})
 _COLUMNS = frozenset({"numpy.ndarray", "pandas.Series", "pyarrow.Array", "pyarrow.ChunkedArray"})
 _SERIES = (list, tuple, set, frozenset, range, Iterator, KeysView, ValuesView)
 _ABSENT = object()

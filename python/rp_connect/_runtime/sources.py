@@ -9,10 +9,9 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, It
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-from rp_connect._runtime.conversions import classify
+from rp_connect._runtime.conversions import TABLES, classify
 from rp_connect._runtime.errors import StartError
 from rp_connect._runtime.inspection import is_async
-from rp_connect._runtime.results import TABLES
 
 _ONE_MESSAGE = TABLES | {"rp_connect.Root", "pydantic.BaseModel"}
 _FIRST_DELAY, _LAST_DELAY = 0.1, 10.0

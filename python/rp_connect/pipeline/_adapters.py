@@ -34,11 +34,12 @@ def part_name(part: object) -> str:
 
 
 def _require(part: object, role: str, methods: list[str], hint: str) -> None:
-    if isinstance(part, type):
-        raise ConfigurationError(f"a {role} must be an instance, got the class itself: write {part.__name__}(...)")
     if not all(callable(getattr(part, method, None)) for method in methods):
         wanted = " and ".join(f"{method}()" for method in methods)
-        raise ConfigurationError(f"a {role} must have {wanted}, got a {type(part).__name__}; {hint}")
+        got = f"the class {part.__name__}" if isinstance(part, type) else f"a {type(part).__name__}"
+        raise ConfigurationError(f"a {role} must have {wanted}, got {got}; {hint}")
+    if isinstance(part, type):
+        raise ConfigurationError(f"a {role} must be an instance, got the class itself: write {part.__name__}(...)")
 
 
 def _built_in(*methods: Any) -> bool:

@@ -8,15 +8,18 @@ from contextlib import aclosing
 from types import FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
+from rp_connect._runtime.conversions import TABLES, classify, convert
 from rp_connect.pipeline._calls import AWAITABLE, resolve
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ConfigurationError, require_at_least, require_callable
 from rp_connect.pipeline._feed import Feed, lists_from_task, lists_from_thread, lists_in_place
 from rp_connect.pipeline._parts import BaseSink, BaseSource, Records
 
+_TABLE_SLICE = 5000
+
 
 class IterableSource(BaseSource):
-    """The items of any iterable, sync or async.
+    """The items of any iterable, sync or async, or the rows of a pandas DataFrame or an Arrow table as dicts.
 
     A sync iterator may block, so it is read on a thread, unless it uses a `sqlite3` connection that forbids that.
     `threaded` overrides the choice.
@@ -27,16 +30,24 @@ class IterableSource(BaseSource):
             hint = ": call it, or use PollingSource" if callable(data) else ""
             raise ConfigurationError(f"IterableSource needs an iterable, got a {type(data).__name__}{hint}")
         self.data = data
-        self.finite = isinstance(data, Collection)
+        self._is_table = classify(type(data))[0] in TABLES
+        self.finite = self._is_table or isinstance(data, Collection)
         self._threaded = threaded
 
     def read_lists(self, ctx: PipelineContext, feed: Feed) -> AsyncGenerator[Records, None]:
-        data, threaded = self.data, self._threaded
+        data, threaded = _rows(self.data) if self._is_table else self.data, self._threaded
         if isinstance(data, AsyncIterable):
             return lists_from_task(data, feed)
         if threaded is None:
             threaded = not self.finite and not _uses_sqlite(data)
         return (lists_from_thread if threaded else lists_in_place)(data, feed)
+
+
+def _rows(table: Any) -> Iterator[Any]:
+    """A table's own iterator gives its columns."""
+    by_position = getattr(table, "iloc", table)
+    for start in range(0, len(table), _TABLE_SLICE):
+        yield from convert(by_position[start : start + _TABLE_SLICE])
 
 
 def _uses_sqlite(iterable: object) -> bool:
