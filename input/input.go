@@ -43,6 +43,7 @@ type input struct {
 	part     *lifecycle.Part
 	closing  chan struct{}
 	started  bool
+	stopped  atomic.Pointer[chan struct{}] // Closed once deliverTheRest has stopped the source, and nil if it does not.
 	finish   atomic.Pointer[func(context.Context)]
 }
 
@@ -186,7 +187,10 @@ func (in *input) deliverTheRest() {
 		return
 	}
 	in.queue.beginLastRound()
+	stopped := make(chan struct{})
+	in.stopped.Store(&stopped)
 	go func() {
+		defer close(stopped)
 		_, _ = in.worker.Ask(context.Background(), "stop")
 		in.queue.end()
 	}()
@@ -204,6 +208,12 @@ func (in *input) Close(context.Context) error {
 func (in *input) close(ctx context.Context) {
 	close(in.closing)
 	in.queue.close()
+	if stopped := in.stopped.Load(); stopped != nil {
+		select {
+		case <-*stopped:
+		case <-ctx.Done():
+		}
+	}
 	if in.settler != nil {
 		in.settler.wait(ctx)
 		if !in.replays {

@@ -127,6 +127,12 @@ def test_messages_that_an_output_keeps_rejecting_fail_the_run(start_config, wait
     assert "delivered" in logged(engine)
 
 
+def test_inputs_that_run_out_close_without_an_error(run_config):
+    result = run_config(config({"broker": {"inputs": [numbers(1)] * 30}}))
+    assert delivered(result) == [0] * 30
+    assert "level=error" not in logged(result)
+
+
 def test_a_rejected_message_that_read_until_leaves_behind_fails_the_run(run_config):
     source = {"read_until": {"check": "this == 20", "input": numbers(100)}}
     result = run_config(config(source, output=python("assert this != 5\nprint(this)")))
