@@ -31,6 +31,7 @@ func Run(version string, commands ...*cli.Command) int {
 			begin(c)
 			return nil
 		}),
+		service.CLIOptOnLoggerInit(func(logger *service.Logger) { launch.AdoptLog(logger, ctx.ServesStreams) }),
 		service.CLIOptOnConfigParse(func(conf *service.ParsedConfig) error {
 			if timeout, err := conf.FieldDuration("shutdown_timeout"); err == nil { // The engine reports a bad one.
 				lifecycle.SetTimeout(timeout)
@@ -41,6 +42,7 @@ func Run(version string, commands ...*cli.Command) int {
 		}),
 		service.CLIOptOnStreamStart(func(streams *service.RunningStreamSummary) error {
 			launch.Started()
+			launch.ReleaseLog()
 			ctx.Listen()
 			lifecycle.Started(streams)
 			return nil
@@ -51,6 +53,7 @@ func Run(version string, commands ...*cli.Command) int {
 	}
 
 	code, err := service.RunCLIToCode(ctx, options...)
+	launch.ReleaseLog()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}

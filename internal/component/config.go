@@ -7,12 +7,17 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/launch"
 	"github.com/rp-connect-python/rp-connect-python/internal/private"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
 // Parse returns a component's settings, and the config for its workers.
 func Parse(kind Kind, conf *service.ParsedConfig, resources *service.Resources) (*Settings, *worker.Config, error) {
+	if kind == Output {
+		launch.TakeStdout() // The lint may be turned off.
+	}
+	launch.ReleaseLog() // `init` may take long.
 	value, err := conf.FieldAny()
 	if err != nil {
 		return nil, nil, err
