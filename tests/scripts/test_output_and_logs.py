@@ -20,6 +20,41 @@ def test_print_goes_to_standard_output_only_in_an_output(run_lines):
     assert "seen 1" in result.stderr
 
 
+PRINTS = {"python": {"script": "print(this)"}}
+ONE = {"generate": {"count": 1, "interval": "", "mapping": "root = 7"}}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"output": PRINTS},
+        {"output": {"reject_errored": PRINTS}},
+        {"output": {"resource": "mine"}, "output_resources": [{"label": "mine", **PRINTS}]},
+    ],
+)
+def test_the_log_stays_out_of_what_an_output_prints(run_config, fields):
+    result = run_config({"input": ONE, "http": {"enabled": False}, **fields})
+    assert result.stdout == "7\n"
+    assert "Running main config" in result.stderr
+
+
+def test_the_log_stays_on_standard_output_without_a_python_output(run_lines):
+    result = run_lines({"script": "pass"}, config={"output": {"drop": {}}})
+    assert "Running main config" in result.stdout
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("output", [PRINTS, {"drop": {}}], ids=["python", "other"])
+def test_the_first_lines_of_the_log_go_with_the_rest_in_streams_mode(start_binary, write_config, wait_until, output):
+    stream = write_config({"input": ONE, "output": output})
+    engine = start_binary("streams", "-o", write_config({"http": {"enabled": False}}), stream)
+    log, other = (engine.errors, engine.output) if output is PRINTS else (engine.output, engine.errors)
+    wait_until(lambda: "Launching" in log() and (output is not PRINTS or other()))
+    assert engine.stop() == 0
+    assert "Running main config" in log()
+    assert other() == ("7\n" if output is PRINTS else "")
+
+
 def test_print_is_prompt(start_config, wait_until):
     processors = [{"python": {"script": "print('seen', this)"}}]
     engine = start_config({"input": {"stdin": {}}, "pipeline": {"processors": processors}, "http": {"enabled": False}})
@@ -96,3 +131,18 @@ def test_an_exceptions_text_does_not_show_a_substituted_secret(run_lines, fields
     result = run_lines(fields, env={"TOKEN": "s3cret_value"})
     assert "${TOKEN}" in result.stderr
     assert "s3cret" not in result.stderr
+
+
+def test_short_and_escaped_secrets_are_hidden_and_ordinary_text_is_not(run_lines):
+    args = {"login": "me:${DB}@host", "pin": "pin ${PIN}", "odd": "${ODD}", "tries": "${TRIES} tries", "s": "${STEP}"}
+    env = {"DB": "hunter2", "PIN": "739", "ODD": "back\\slash", "TRIES": "1", "STEP": "port"}
+    result = run_lines({"script": "raise ValueError(sorted(args.values()), 'report')", "args": args}, env=env)
+    assert "(['1 tries', '${ODD}', 'me:${DB}@host', 'pin ${PIN}', '${STEP}'], 'report') (script line 1" in result.stderr
+    assert not any(secret in result.stderr for secret in ("hunter2", "739", "slash"))
+
+
+@pytest.mark.parametrize("form", ["script", "function"])
+def test_a_syntax_warning_is_shown_once(run_lines, write_function, form):
+    function = write_function("def step(this):\n    return {'same': this is 1}")
+    result = run_lines({form: function if form == "function" else "root.same = this is 1"})
+    assert (result.stdout, result.stderr.count("SyntaxWarning")) == ('{"same":false}\n', 1)

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from rp_connect._runtime import isolation
 from rp_connect._runtime.host import Host, find
+from rp_connect._runtime.redaction import redact
 
 if TYPE_CHECKING:
     from traceback import FrameSummary
 
 _MAX_TEXT = 2000
 _BURST = 10
-_MIN_SECRET = 8  # A shorter value would too often be part of an ordinary word.
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _NAME_HINTS = {
     "null": "write None",
@@ -61,12 +61,8 @@ def _users_line(step: TracebackType | None) -> tuple[str, int] | None:
 
 
 def _without_secrets(text: str) -> str:
-    """Put ``${NAME}`` back in place of its value. An exception may quote a URL with a token, say."""
-    if (host := find()) and host.variables:
-        for name, value in sorted(host.variables.items(), key=lambda pair: -len(pair[1])):
-            if len(value) >= _MIN_SECRET:
-                text = text.replace(value, f"${{{name}}}")
-    return text
+    """An exception may quote a URL with a token, say."""
+    return redact(text, host.variables) if (host := find()) and host.variables else text
 
 
 def _hint(error: BaseException, text: str) -> str | None:

@@ -16,7 +16,7 @@ from typing import Any
 from rp_connect._message import Message
 from rp_connect._runtime.conversions import classify
 from rp_connect._runtime.errors import StartError
-from rp_connect._runtime.syntax import Uses
+from rp_connect._runtime.syntax import Uses, compiling_again
 
 # From Python 3.14 a signature evaluates every annotation, even one whose name is imported only for a type checker.
 _LENIENTLY: dict[str, Any] = {}
@@ -103,9 +103,10 @@ def uses(target: Any) -> Uses | None:
         return None
     linecache.checkcache(code.co_filename)
     try:
-        tree = ast.parse("".join(linecache.getlines(code.co_filename)))
-        if not _contains(compile(tree, code.co_filename, "exec", dont_inherit=True), code):
-            return None
+        with compiling_again(code.co_filename):
+            tree = ast.parse("".join(linecache.getlines(code.co_filename)), code.co_filename)
+            if not _contains(compile(tree, code.co_filename, "exec", dont_inherit=True), code):
+                return None
     except SyntaxError:
         return None
     place = code.co_name, code.co_firstlineno

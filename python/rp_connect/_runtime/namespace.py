@@ -16,6 +16,7 @@ from rp_connect._resources import cache, metrics
 from rp_connect._root import Root
 from rp_connect._runtime import substitution
 from rp_connect._runtime.host import SCRIPT_LOGGER
+from rp_connect._runtime.redaction import redact
 from rp_connect._runtime.spec import Spec
 
 MODULE_PREFIX = "__rp_script_"
@@ -48,7 +49,7 @@ class Namespace:
 
     def _parse(self, field: str) -> ast.Module:
         source: str = getattr(self._spec, field)
-        shown = substitution.redact(source, self._spec.set_variables)
+        shown = redact(source, self._spec.set_variables, is_code=True)
         filename = self.filename(field)
         linecache.cache[filename] = (len(shown), None, [f"{line}\n" for line in shown.split("\n")], filename)
         try:

@@ -22,7 +22,7 @@ from rp_connect._runtime import root_paths
 from rp_connect._runtime.namespace import Namespace
 from rp_connect._runtime.scoping import AsModule
 from rp_connect._runtime.script_plan import PER_MESSAGE, Plan
-from rp_connect._runtime.syntax import SCOPES, Uses, expression, statements
+from rp_connect._runtime.syntax import SCOPES, Uses, compiling_again, expression, statements
 
 _CONTENT = "_rp_item if _rp_type(_rp_item) is _rp_bytes else _rp_content_of(_rp_item)"
 _SETUP = {
@@ -62,7 +62,8 @@ class Script:
         names["_rp_outer"] = outer = vars(builtins) | names
         for checked, name in ((True, "_rp_checked"), (False, "_rp_script")):
             function = _Function(self.plan, outer).build(checked=checked)
-            self._namespace.run(self._namespace.compile("script", [function]))
+            with compiling_again(self._namespace.filename("script")):
+                self._namespace.run(self._namespace.compile("script", [function]))
             names[name] = names.pop(function.name)
         return names["_rp_script"]
 

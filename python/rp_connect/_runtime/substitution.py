@@ -10,7 +10,6 @@ from rp_connect._runtime.errors import StartError
 
 # What is left of ${price:.2f} or ${price:>10,.2f}: a format with no field around it.
 _STRAY_FORMAT = re.compile(r"(?<![\w%:{.,<>^+#-])[<>^]?\+?\d*,?\.\d+[fFeEgG](?![\w}])")
-_MIN_SECRET = 4
 
 
 def check(trees: dict[str, ast.Module], unset: dict[str, list[str]]) -> None:
@@ -53,12 +52,3 @@ def _templates(tree: ast.Module) -> Iterator[tuple[int, str]]:
                 yield node.lineno, "".join(str(p.value) if isinstance(p, ast.Constant) else "{}" for p in parts)
             case ast.Attribute(value=ast.Constant(value=str(text)), attr="format"):
                 yield node.lineno, text
-
-
-def redact(source: str, variables: dict[str, str]) -> str:
-    """Put ``${NAME}`` back in place of its value, so that errors and logs that quote a line hold no secret."""
-    names = {value.replace("\n", "\\n"): name for name, value in variables.items() if len(value) >= _MIN_SECRET}
-    if not names:
-        return source
-    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return re.sub(longest_first, lambda found: f"${{{names[found[0]]}}}", source)
