@@ -13,6 +13,8 @@ import (
 const (
 	// Fetching waits while this much is unacknowledged, however many partitions there are.
 	maxBacklogBytes = 64 << 20
+	// Stalled partitions are paused and counted apart, or some twenty of them would leave no room for the rest.
+	maxStalledBytes = 256 << 20
 
 	// Fetching also waits for a partition with this much waiting, but only for stallTime. After that
 	// the partition is paused, so that a halted one does not hold up the rest. Pausing at once would be
@@ -112,14 +114,22 @@ func (b *backlog) add(id partitionID, highWatermark int64, records []*kgo.Record
 }
 
 func (b *backlog) pause(p *partition) {
-	p.paused = true
-	b.client.PauseFetchPartitions(p.id.asMap())
+	if !p.paused {
+		p.paused = true
+		b.client.PauseFetchPartitions(p.id.asMap())
+	}
 }
 
 func (b *backlog) resume(p *partition) {
 	if p.paused {
 		p.paused = false
 		b.client.ResumeFetchPartitions(p.id.asMap())
+	}
+}
+
+func (b *backlog) resumeIfShort(p *partition) {
+	if p.waitingBytes < fullPartitionBytes && !p.fetchedAll {
+		b.resume(p)
 	}
 }
 
@@ -137,18 +147,37 @@ func (b *backlog) awaitRoom(ctx context.Context) error {
 
 	patience, cancel := context.WithTimeout(ctx, stallTime)
 	defer cancel()
-	if b.await(patience, func() bool { return len(b.full()) == 0 }) != nil {
-		for _, p := range b.full() {
-			b.pause(p)
+	_ = b.await(patience, func() bool { // One that has stalled already is not worth the wait.
+		return !slices.ContainsFunc(b.full(), func(p *partition) bool { return !p.stalled() })
+	})
+	for _, p := range b.full() {
+		b.pause(p)
+	}
+	for {
+		recheck, cancel := context.WithTimeout(ctx, stallTime) // Nothing announces that a partition has stalled.
+		err := b.await(recheck, b.makeRoom)
+		if cancel(); err == nil || ctx.Err() != nil || b.closed != nil {
+			return err
 		}
 	}
-	return b.await(ctx, func() bool {
-		total := 0
-		for _, p := range b.partitions {
-			total += p.waitingBytes + p.flyingBytes
+}
+
+// makeRoom reports whether there is room to fetch. If the backlog is full, it first sets the stalled partitions aside.
+func (b *backlog) makeRoom() bool {
+	total, stalled := 0, 0
+	for _, p := range b.partitions {
+		total += p.waitingBytes + p.flyingBytes
+	}
+	if total < maxBacklogBytes {
+		return true
+	}
+	for _, p := range b.partitions {
+		if p.stalled() {
+			b.pause(p)
+			stalled += p.waitingBytes + p.flyingBytes
 		}
-		return total < maxBacklogBytes
-	})
+	}
+	return total-min(stalled, maxStalledBytes) < maxBacklogBytes
 }
 
 func (b *backlog) full() (full []*partition) {
@@ -192,9 +221,7 @@ func (b *backlog) take() *flight {
 		}
 		f := p.launch(p.room(b.checkpointLimit))
 		f.backlog = b
-		if p.waitingBytes < fullPartitionBytes && !p.fetchedAll {
-			b.resume(p)
-		}
+		b.resumeIfShort(p)
 		b.schedule(p)
 		return f
 	}
@@ -221,6 +248,7 @@ func (b *backlog) settle(f *flight) {
 			b.mark(p, next)
 		}
 		b.markReached(p)
+		b.resumeIfShort(p)
 		b.schedule(p)
 	})
 }

@@ -162,6 +162,29 @@ func TestFetchingWaitsWhileManyPartitionsFillTheBacklog(t *testing.T) {
 	})
 }
 
+func TestStalledPartitionsLeaveRoomUpToALimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, client := testBacklog(0)
+		var stuck []*flight
+		for hasRoom := true; hasRoom && len(stuck) < 1000; {
+			addRecords(b, int32(len(stuck)), 0, 1, maxBatchBytes-recordOverhead)
+			stuck = append(stuck, mustNext(t, b))
+			ctx, cancel := context.WithTimeout(t.Context(), 10*stallTime)
+			hasRoom = b.awaitRoom(ctx) == nil
+			cancel()
+		}
+		if want := (maxBacklogBytes + maxStalledBytes) / maxBatchBytes; len(stuck) != want || len(client.paused) != want {
+			t.Errorf("fetched %d partitions and paused %d, want %d", len(stuck), len(client.paused), want)
+		}
+		for _, f := range stuck {
+			b.settle(f)
+		}
+		if len(client.paused) > 0 {
+			t.Errorf("%v is still paused", client.paused)
+		}
+	})
+}
+
 func TestRevokingWaitsForThePipelineButNotForReplays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, client := testBacklog(0)

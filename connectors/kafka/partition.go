@@ -147,6 +147,11 @@ func (p *partition) reached() (next kgo.EpochOffset, moved bool) {
 	return next, moved
 }
 
+// stalled reports whether the oldest batch waits to be replayed, or has been out for long.
+func (p *partition) stalled() bool {
+	return len(p.flights) > 0 && (!p.flights[0].inPipeline || time.Since(p.flights[0].launched) > stallTime)
+}
+
 func (p *partition) finished() bool {
 	return p.fetchedAll && len(p.waiting) == 0 && len(p.flights) == 0
 }

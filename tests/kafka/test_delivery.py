@@ -160,6 +160,30 @@ def test_a_halted_partition_is_committed_up_to_the_record_at_fault(dev_broker, s
     assert (values(dev_broker, sink), committed(dev_broker, group, source)) == ([b"1", b"2"], [2])
 
 
+def test_many_halted_partitions_do_not_hold_up_another(broker, start_config):
+    halted = 40
+    topic = broker.create_topic(halted + 1)
+    produce(broker, topic, ({"value": b"x" * 100_000, "partition": n // 30} for n in range(halted * 30)))
+    cases = [{"check": f"@kafka_partition < {halted}", "output": {"reject": "no"}}, {"output": {"stdout": {}}}]
+    process = start_config(stream(kafka_input(broker, topic, stop_at_end=False), output={"switch": {"cases": cases}}))
+    wait_until(lambda: all(f"{topic}:{n} is halted" in log(process) for n in range(halted)), 30)
+    for value in ("first", "second", "third"):
+        produce(broker, topic, [{"value": value, "partition": halted}])
+        wait_until(lambda value=value: f"{value}\n" in process.output(), 30)
+
+
+def test_a_batch_that_outlasts_the_stop_is_read_again(dev_broker, start_config, run_config):
+    source, sink, group = dev_broker.create_topic(), dev_broker.create_topic(), unique("group")
+    produce(dev_broker, source, numbered(0, 1000))
+    slow = {"python": {"script": 'import time\nprint("working")\ntime.sleep(0.1)\nroot = -this'}}
+    reader, output = kafka_input(dev_broker, source, consumer_group=group), kafka_output(dev_broker, sink)
+    process = start_config(stream(reader, slow, output=output, shutdown_timeout="2s"))
+    wait_until(lambda: "working" in log(process))
+    assert process.stop() == 1
+    lines(run_config(stream(reader, {"python": {"script": "root = -this"}}, output=output)))
+    assert [int(value) for value in values(dev_broker, sink)] == [-n for n in range(1000)]
+
+
 @pytest.mark.parametrize("wrapper", ["none", "switch", "fallback", "drop_on"])
 def test_later_records_wait_for_an_unwritable_one_unless_it_is_set_aside(broker, run_config, wrapper):
     source, sink = broker.create_topic(), broker.create_topic()
