@@ -14,6 +14,7 @@ from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ConfigurationError, require_at_least, require_callable
 from rp_connect.pipeline._feed import Feed, lists_from_task, lists_from_thread, lists_in_place
 from rp_connect.pipeline._parts import BaseSink, BaseSource, Records
+from rp_connect.pipeline._reuse import refusing_reuse, refusing_reuse_async
 
 _TABLE_SLICE = 5000
 
@@ -37,10 +38,10 @@ class IterableSource(BaseSource):
     def read_lists(self, ctx: PipelineContext, feed: Feed) -> AsyncGenerator[Records, None]:
         data, threaded = _rows(self.data) if self._is_table else self.data, self._threaded
         if isinstance(data, AsyncIterable):
-            return lists_from_task(data, feed)
+            return lists_from_task(refusing_reuse_async(data), feed)
         if threaded is None:
             threaded = not self.finite and not _uses_sqlite(data)
-        return (lists_from_thread if threaded else lists_in_place)(data, feed)
+        return (lists_from_thread if threaded else lists_in_place)(data if self.finite else refusing_reuse(data), feed)
 
 
 def _rows(table: Any) -> Iterator[Any]:
