@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkaconn"
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 )
 
 const (
@@ -80,7 +81,7 @@ func (s *session) surveyTopics(ctx context.Context) error {
 	}
 	if missing := strings.Join(s.survey.missing, ", "); missing != "" {
 		if s.conf.stopAtEnd {
-			return fmt.Errorf("there is no topic %s", missing)
+			return fmt.Errorf("%w %s", kafkamsg.ErrNoTopic, missing)
 		}
 		s.log.Warnf("There is no topic %s yet: waiting for it", missing)
 	}

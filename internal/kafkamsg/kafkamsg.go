@@ -7,6 +7,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
+// ErrNoTopic is why an input under `stop_at_end` cannot connect: a topic that does not exist has no end.
+var ErrNoTopic = errors.New("there is no topic")
+
 const (
 	// Key is the metadata that holds a record's key. It is absent for a null key.
 	Key = "kafka_key"

@@ -7,8 +7,12 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 	"github.com/rp-connect-python/rp-connect-python/internal/private"
 )
+
+// newTopicTime is long enough for every broker to learn of a topic that was just created.
+const newTopicTime = 2 * time.Second
 
 var errConnecting = errors.New("not connected")
 
@@ -55,6 +59,9 @@ func awaitConnection(ctx context.Context, timeout time.Duration, ready func() er
 			return nil
 		}
 		waited := time.Since(start)
+		if waited >= newTopicTime && errors.Is(err, kafkamsg.ErrNoTopic) {
+			return fmt.Errorf("could not connect: %w", err)
+		}
 		if waited >= timeout {
 			return fmt.Errorf("could not connect within %v: %w", timeout, err)
 		}

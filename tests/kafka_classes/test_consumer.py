@@ -175,3 +175,9 @@ def test_an_async_callback_is_refused_rather_than_skipped():
 
     with pytest.raises(TypeError, match="plain functions"):
         EasyConsumer("b:1", "g", "t").start(receive)
+
+
+def test_reading_a_missing_topic_to_its_end_does_not_wait_out_the_connection_time(broker):
+    topic = clients.unique("missing")
+    with pytest.raises(ConnectionError, match=f"could not connect: there is no topic {topic}"):
+        EasyConsumer(broker.address, clients.unique("group"), topic).start(loop=False)
