@@ -1,6 +1,7 @@
 package link
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -47,20 +48,26 @@ func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request fr
 	return nil
 }
 
-// handleProcess answers ("process", handle, messages, columns) with a batch, and for each of its flagged messages
-// the index of the one that it came from, or -1.
+// handleProcess answers ("process", handle, messages, columns, singly) with a batch; for each of its flagged messages
+// the index of the one that it came from, or -1; and how many messages each batch became. With singly, each message
+// is a batch of its own.
 func (s *server) handleProcess(id uint32, chain *processors, needs frame.Needs, request frame.Tuple) error {
 	batch, err := readBatch(request)
 	if err != nil {
 		return err
 	}
 	sent := batch.Index()
-	chain.process(batch, func(results service.MessageBatch, err error) {
+	size := max(len(batch), 1)
+	if frame.Item[bool](request, 4) {
+		size = 1
+	}
+	chain.process(slices.Collect(slices.Chunk(batch, size)), func(made []service.MessageBatch, err error) {
 		if err != nil {
 			s.fail(id, failedRequest, err)
 			return
 		}
 		s.reply(id, nil, func(w *frame.Writer) {
+			results := slices.Concat(made...)
 			w.Begin()
 			writeBatch(w, results, needs)
 			w.Begin()
@@ -68,6 +75,11 @@ func (s *server) handleProcess(id uint32, chain *processors, needs frame.Needs, 
 				if message.GetError() != nil {
 					w.Int(int64(sent.IndexOf(message)))
 				}
+			}
+			w.EndList()
+			w.Begin()
+			for _, each := range made {
+				w.Int(int64(len(each)))
 			}
 			w.EndList()
 			w.EndTuple()

@@ -23,19 +23,24 @@ func newProcessors(chain []*service.OwnedProcessor) *processors {
 	return &processors{chain: chain, ctx: ctx, cancel: cancel, idle: idle}
 }
 
-// process runs a batch after the earlier ones, without waiting. One goroutine makes all the calls.
-func (p *processors) process(batch service.MessageBatch, done func(service.MessageBatch, error)) {
+// process runs batches after the earlier ones, without waiting, and gives what each became. One goroutine makes all
+// the calls.
+func (p *processors) process(batches []service.MessageBatch, done func([]service.MessageBatch, error)) {
 	turn, finished := p.idle, make(chan struct{})
 	p.idle = finished
 	go func() {
 		defer close(finished)
 		<-turn
-		if len(batch) == 0 {
-			done(nil, nil)
-			return
+		results := make([]service.MessageBatch, len(batches))
+		for i, batch := range batches {
+			made, err := service.ExecuteProcessors(p.ctx, p.chain, batch)
+			if err = errors.Join(err, p.ctx.Err()); err != nil {
+				done(nil, err)
+				return
+			}
+			results[i] = slices.Concat(made...)
 		}
-		results, err := service.ExecuteProcessors(p.ctx, p.chain, batch)
-		done(slices.Concat(results...), errors.Join(err, p.ctx.Err()))
+		done(results, nil)
 	}()
 }
 

@@ -110,6 +110,23 @@ def test_a_chain_of_processors_blames_the_record_that_it_was_given():
     assert caught.value.record == [3, 4]
 
 
+def test_a_retried_processor_takes_each_record_alone_and_repeats_only_those_that_fail():
+    twice = "calls[this] += 1\nyield [this, calls[this]]\nyield [this, -calls[this]]"
+    fails = "this.0 == 50 || (this.0 % 7 == 0 && this.1 == -1)"
+    processor = Processor(
+        [
+            {"mapping": "root = if this % 10 == 3 { deleted() }"},
+            {"python": {"init": "calls = [0] * 200", "script": twice}},
+            {"mapping": f'root = if {fails} {{ throw("no") }} else {{ this.append(batch_size()) }}'},
+        ]
+    )
+    pipeline, out = build(range(200), RetryStage(processor, RetryPolicy(base_delay=0)), on_error="dead_letter")
+    pipeline.run_sync()
+    calls = {n: 1 if n % 7 else 2 for n in range(200) if n % 10 != 3 and n != 50}
+    assert out == [[n, sign * count, 2] for n, count in calls.items() for sign in (1, -1)]
+    assert [letter["record"] for letter in pipeline.dead_letter_queue] == [50]
+
+
 def test_a_pattern_that_matches_no_file_is_named(tmp_path, caplog):
     (tmp_path / "a.txt").write_text("1\n")
     some, none = tmp_path / "*.txt", tmp_path / "**/*.json"

@@ -60,8 +60,10 @@ class ProcessedBatch(Batch):
     """What processors made of a batch."""
 
     def __init__(self, reply: Any) -> None:
-        frame, origins = reply
+        frame, origins, counts = reply
         super().__init__(frame)
+        self.counts: list[int] = counts
+        """If the messages ran singly, how many each became."""
         self.origins = {index: origin for index, origin in zip(self.errors, origins, strict=True) if origin >= 0}
         """By the index of a flagged message, that of the one sent from which it came, if that is known."""
 

@@ -130,10 +130,15 @@ class Processor(_Component):
         super().__init__(child, handle)
         self._typed = typed
 
-    def submit(self, messages: Iterable[Any], *, columns: Columns | None = None) -> Future[ProcessedBatch]:
-        """Queue `messages` as one batch, without waiting. Batches run in order. Arguments are as for an output."""
+    def submit(
+        self, messages: Iterable[Any], *, columns: Columns | None = None, singly: bool = False
+    ) -> Future[ProcessedBatch]:
+        """Queue `messages` as one batch, or `singly` as a batch each, without waiting. Batches run in order.
+
+        The other arguments are as for an output.
+        """
         encoded = encode(messages, columns, self._typed)
-        return self._child.call("process", self._handle, *encoded, convert=ProcessedBatch)
+        return self._child.call("process", self._handle, *encoded, singly, convert=ProcessedBatch)
 
     def process(self, messages: Iterable[Any], *, columns: Columns | None = None) -> list[Message]:
         """Return what `messages` become."""

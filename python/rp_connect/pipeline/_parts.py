@@ -131,6 +131,10 @@ class BaseStage(Part):
                 results.append(Failure(record, error))
         return results
 
+    async def process_each(self, records: Records, ctx: PipelineContext) -> Records:
+        """As `process_list`, but each record stands alone: its `Failure` holds it, and is all that it became."""
+        return await (BaseStage.process_list(self, records, ctx) if self.batches else self.process_list(records, ctx))
+
     def split(self) -> "list[BaseStage]":
         """Return the stages that the runner is to use in place of this one."""
         return [self]

@@ -8,6 +8,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from rp_connect.pipeline._context import PipelineContext
@@ -216,19 +217,32 @@ class Processor(_EnginePart["_link.Processor"], BaseStage):
         return results
 
     async def process_list(self, records: Records, ctx: PipelineContext) -> Records:
+        return await self._process(records, singly=False)
+
+    async def process_each(self, records: Records, ctx: PipelineContext) -> Records:
+        from rp_connect._message import Message
+
+        results: Records = []
+        for _, alike in groupby(records, lambda record: type(record) is Message):
+            results += await self._process(list(alike), singly=True)
+        return results
+
+    async def _process(self, records: Records, singly: bool) -> Records:
         from rp_connect._message import Message
 
         component = await self._opened()
         with self._engine_alive():
             try:
-                reply = component.submit(records)
+                reply = component.submit(records, singly=singly)
             except (TypeError, ValueError, RecursionError) as error:
                 if len(records) == 1:
                     return [Failure(records[0], error)]
                 half = len(records) // 2
-                return await self.process_list(records[:half], ctx) + await self.process_list(records[half:], ctx)
+                return await self._process(records[:half], singly) + await self._process(records[half:], singly)
             batch = await asyncio.wrap_future(reply)
         results = records_of(batch, Message in set(map(type, records)), lambda error: StageError(error, self.name))
+        if singly and batch.errors:
+            return _failing_whole(records, results, batch.counts)
         if batch.origins and not _merges(self.config):
             for index, origin in batch.origins.items():
                 results[index] = Failure(records[origin], results[index].error)
@@ -316,6 +330,16 @@ def records_of(batch: "_link.Batch", messages: bool, make_error: Callable[[str],
     for index, error in batch.errors.items():
         records[index] = Failure(records[index], make_error(error))
     return records
+
+
+def _failing_whole(records: Records, results: Records, counts: list[int]) -> Records:
+    """Put one `Failure` in place of all that a record became, if any of that failed."""
+    rest = iter(results)
+    kept: Records = []
+    for record, count in zip(records, counts, strict=True):
+        made = list(islice(rest, count))
+        kept += [Failure(record, result.error) for result in made if type(result) is Failure][:1] or made
+    return kept
 
 
 def _require_config(config: Any, part: str) -> Any:

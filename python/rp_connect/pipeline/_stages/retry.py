@@ -96,8 +96,7 @@ class RetryStage(Wrapper):
     def __init__(self, inner: Stage, policy: RetryPolicy | None = None, name: str | None = None) -> None:
         super().__init__(inner, name)
         self.policy = _policy(policy)
-        # The engine's failure may hold a message that was changed since, which is not the one to try again.
-        self.takes_lists = self._inner.takes_lists and not self._inner.batches
+        self.takes_lists = self._inner.takes_lists
         # Run again as a whole, a chain would put the record in its next batch and forget the batch that failed.
         self._retries_children = False
         if isinstance(self._inner, ChainStage) and self.holds:
@@ -112,7 +111,7 @@ class RetryStage(Wrapper):
         if not self.takes_lists:
             return await super().process_list(records, ctx)
         results: Records = []
-        for result in await self._inner.process_list(records, ctx):
+        for result in await self._inner.process_each(records, ctx):
             results += await self._try_again(result, ctx) if type(result) is Failure else [result]
         return results
 
