@@ -60,7 +60,7 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 		closing:  make(chan struct{}),
 	}
 	config.Host.Emit, config.Host.End = in.emit, in.end
-	if in.worker, err = worker.Start(context.Background(), config, 0); err != nil {
+	if in.worker, err = worker.Start(lifecycle.StartContext(), config, 0); err != nil {
 		return nil, err
 	}
 	if in.worker.Opened == true {

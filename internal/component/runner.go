@@ -30,17 +30,17 @@ type openPool struct {
 // NewRunner starts the workers, so that a fault in the code stops the start.
 func NewRunner(config *worker.Config) (*Runner, error) {
 	r := &Runner{config: config}
-	return r, r.ensureOpen()
+	return r, r.ensureOpen(lifecycle.StartContext())
 }
 
-func (r *Runner) ensureOpen() error {
+func (r *Runner) ensureOpen(ctx context.Context) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.open != nil {
 		return nil
 	}
 	config := r.config
-	pool, err := worker.Open(context.Background(), config)
+	pool, err := worker.Open(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (r *Runner) Run(ctx context.Context, batch service.MessageBatch) (worker.Re
 		if err := ctx.Err(); err != nil {
 			return worker.Result{}, err
 		}
-		if err := r.ensureOpen(); err != nil {
+		if err := r.ensureOpen(context.Background()); err != nil {
 			return worker.Result{}, err
 		}
 	}

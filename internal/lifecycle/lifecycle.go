@@ -132,6 +132,7 @@ func eachPart(action func(*Part)) {
 
 // drain has every input deliver what it has read, after a signal. It returns the time by which the process must end.
 func drain() time.Time {
+	abandonStarts()
 	state.Lock()
 	state.signalled = time.Now()
 	timeout, deadline := state.timeout, state.signalled.Add(state.timeout)

@@ -15,6 +15,12 @@ var start struct {
 	streams *service.RunningStreamSummary
 }
 
+var startContext, abandonStarts = context.WithCancel(context.Background())
+
+// StartContext is for a component's start, and ends on a signal. The engine stops no stream while it is making one, so
+// a blocked `init` would keep every other component from closing.
+func StartContext() context.Context { return startContext }
+
 var lastingPath = regexp.MustCompile(`^input(\.broker\.inputs\.\d+|\.batched\.child)*$`)
 
 // lastsAsLongAsStream reports whether the input at a path does. Others come and go inside a parent like `sequence`.

@@ -1,5 +1,7 @@
 """`streams` mode, `--watcher` and the HTTP server."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import psutil
 import pytest
@@ -181,6 +183,19 @@ def test_deleting_a_stream_gives_every_item_an_outcome(server, tmp_path):
     send(server, "DELETE", "one")
     [[given, acked, nacked]] = lines(tmp_path / "counts")
     assert (given, acked) == (acked + nacked, len(lines(tmp_path / "out")))
+
+
+@pytest.mark.parametrize("mode", ["global", "process"])
+@pytest.mark.parametrize("place", ["input", "processor"])
+def test_a_new_stream_that_is_blocked_at_its_start_lets_the_others_close(server, tmp_path, place, mode):
+    send(server, "POST", "running", stream(python(TAKING), output=python("pass", close="open('closed', 'w').close()")))
+    code = "import time\nopen('stuck', 'w').close()\ntime.sleep(3600)"
+    blocked = [python(code, mode=mode)] if place == "input" else [numbers(1), python("pass", init=code, mode=mode)]
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.api.post, "blocked", json=stream(*blocked))
+        wait_until((tmp_path / "stuck").exists)
+        assert server.stop() == 0
+    assert (tmp_path / "closed").exists()
 
 
 def test_the_watcher_reloads_without_losing_what_was_read(start_binary, tmp_path):
