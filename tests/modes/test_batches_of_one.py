@@ -90,7 +90,7 @@ STEPS = [
 ]
 
 
-def counting(position, script):
+def counting(position, script, **fields):
     init = """
 import sys
 calls = chained = 0
@@ -102,7 +102,7 @@ def is_chained():
     return bool(frame)
 """
     script = f"calls += 1\nchained += is_chained()\n{script}"
-    return python(script, init=init, close=f"print({position}, calls, chained)")
+    return python(script, init=init, close=f"print({position}, calls, chained)", **fields)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -122,6 +122,36 @@ def test_a_chain_of_processors_does_what_they_do_apart(one_by_one, seed):
     together, calls, chained = run(steps)
     assert (together, calls) == (apart, calls_apart)
     assert chained_apart == 0 < chained
+
+
+def test_each_step_of_a_chain_keeps_its_own_logs_metrics_and_timeout(one_by_one, python_exe):
+    scripts = [
+        "root = this",
+        'metrics.counter("seen").inc()\nif this == 700: log.warning("from the second")',
+        "while this == 800: pass",
+        'if this == 900: cache("memo").set("key", "cached"); root = cache("memo").get("key")',
+    ]
+    steps = [counting(i, script, exe=python_exe) | {"label": f"step{i}"} for i, script in enumerate(scripts)]
+    steps[2]["python"]["timeout"] = "1s"
+    metrics = {"logger": {}, "mapping": 'root = "%s %s".format(@label | "", this)'}
+    sections = {"logger": {"format": "json"}, "metrics": metrics}
+    shown, printed = one_by_one(range(1000), steps, 1, cache_resources=[{"label": "memo", "memory": {}}], **sections)
+
+    assert {each["content"] for each in shown} == {*map(str, range(1000)), "cached"} - {"900"}
+    assert [(each["content"], each["error"][:12]) for each in shown if each["error"]] == [("800", "TimeoutError")]
+    log = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    assert [(line["label"], line["level"]) for line in log if line["level"] != "info"] == [
+        ("step1", "warning"),
+        ("step2", "error"),
+    ]
+    counts = {line["name"]: int(line["value"]) for line in log if line["msg"] == "Counter metric"}
+    for name, expected in (
+        ("processor_sent", [1000] * 4),
+        ("processor_error", [0, 0, 1, 0]),
+        ("seen", [0, 1000, 0, 0]),
+    ):
+        assert [counts.get(f"step{i} {name}", 0) for i in range(4)] == expected
+    assert sum(int(line.split()[2]) for line in printed.splitlines() if line[0].isdigit()) > 0
 
 
 def test_a_slow_processor_is_left_out_of_a_chain(one_by_one):

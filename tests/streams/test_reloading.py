@@ -153,6 +153,22 @@ def test_deleting_a_stream_delivers_all_that_its_source_gave(server, tmp_path):
     assert "not delivered" not in logged(server)
 
 
+def test_quick_processors_are_joined_only_to_those_of_their_own_stream(server, tmp_path):
+    layouts = ["p", "-p", "ppp", "pp-p", "-ppp"]
+    for turn, layout in enumerate(layouts):
+        steps = [python(f"root = [this, {turn}]") if kind == "p" else {"noop": {}} for kind in layout]
+        for name in "ab":
+            body = stream(
+                {"generate": {"mapping": "root = 0", "interval": ""}}, *steps, output=to_file(f"{name}{turn}")
+            )
+            send(server, "PUT" if turn else "POST", name, body)
+        wait_until(lambda turn=turn: all(len(lines(tmp_path / f"{name}{turn}")) > 200 for name in "ab"))
+    assert server.stop() == 0
+    for turn, layout in enumerate(layouts):
+        expected = "[" * layout.count("p") + "0" + f", {turn}]" * layout.count("p")
+        assert {line for name in "ab" for line in (tmp_path / f"{name}{turn}").read_text().splitlines()} == {expected}
+
+
 def test_another_source_under_the_same_id_gets_nothing_of_the_old_one(server, tmp_path):
     send(server, "POST", "id", stream(python(TAKING), output=BROKEN))
     wait_until(lambda: "ZeroDivisionError" in logged(server))
