@@ -13,8 +13,8 @@ import (
 
 // Step is a processor's Runner, which knows the `python` processor straight after it in `pipeline.processors`.
 //
-// In batches of one, a quick script takes less time than the trip to Python does. So a step runs the quick steps that
-// follow it in the same trip. Each still applies its own outcome in its turn, so that errors and counts stay its own.
+// For a quick script, the trip to Python is much of the cost, and in batches of one most of it. So a step runs the quick
+// steps after it in the same trip. Each still applies its own outcomes in its turn, so that errors and counts stay its own.
 type Step struct {
 	*Runner
 	position int
@@ -41,18 +41,18 @@ func NewStep(runner *Runner, settings *Settings, resources *service.Resources) *
 	return s
 }
 
-// Run is Runner.Run. If later steps ran too, their outcomes must be attached to the one message that results.
+// Run is Runner.Run. If later steps ran too, their outcomes must be attached to the first message that results.
 func (s *Step) Run(ctx context.Context, batch service.MessageBatch) (worker.Result, *Ahead, error) {
-	if len(batch) == 1 && s.position > 0 {
-		if ahead, _ := batch[0].Context().Value(aheadKey{}).(*Ahead); ahead != nil && ahead.isFor(s) {
-			return ahead.take(), nil, nil
+	if s.position > 0 {
+		if ahead, _ := batch[0].Context().Value(aheadKey{}).(*Ahead); ahead != nil && ahead.step == s {
+			result, later := ahead.take(len(batch))
+			return result, later, nil
 		}
 	}
-	if len(batch) == 1 && s.next.Load() != nil {
-		if outcomes, err := s.runChain(ctx, batch); len(outcomes) > 1 {
-			return worker.Result{Outcomes: outcomes[:1]}, &Ahead{step: s.next.Load(), outcomes: outcomes[1:]}, nil
-		} else if outcomes != nil || err != nil {
-			return worker.Result{Outcomes: outcomes}, nil, err
+	if s.next.Load() != nil {
+		if outcomes, err := s.runChain(ctx, batch); outcomes != nil || err != nil {
+			result, later := divide(outcomes, len(batch), s)
+			return result, later, err
 		}
 	}
 	result, err := s.Runner.Run(ctx, batch)
@@ -67,7 +67,7 @@ func (s *Step) runChain(ctx context.Context, batch service.MessageBatch) ([]any,
 		if pool == nil {
 			break
 		}
-		if step == s && !pool.CanLead(batch[0]) || step != s && !pool.CanFollow(pools[0]) {
+		if step == s && !pool.CanLead(batch) || step != s && !pool.CanFollow(pools[0]) {
 			step.letGo()
 			break
 		}
@@ -93,7 +93,7 @@ func (s *Step) isOpen() bool {
 	return true
 }
 
-// Ahead holds the outcomes of steps that ran before their turn. It travels as the message's context.
+// Ahead holds the outcomes of steps that ran before their turn. It travels as the first message's context.
 type Ahead struct {
 	context.Context
 	step     *Step
@@ -116,13 +116,17 @@ func (a *Ahead) Value(key any) any {
 	return a.Context.Value(key)
 }
 
-func (a *Ahead) isFor(step *Step) bool { return a.step == step }
+// take gives a step's outcomes once, since a message can come round again. It returns those of later steps too.
+func (a *Ahead) take(size int) (worker.Result, *Ahead) {
+	step, outcomes := a.step, a.outcomes
+	a.step, a.outcomes = nil, nil
+	return divide(outcomes, size, step)
+}
 
-// take gives an outcome once, since a message can come round again.
-func (a *Ahead) take() worker.Result {
-	result := worker.Result{Outcomes: a.outcomes[:1]}
-	if a.step, a.outcomes = a.step.next.Load(), a.outcomes[1:]; len(a.outcomes) == 0 {
-		a.step, a.outcomes = nil, nil
+// divide parts the outcomes of a step that got size messages from those of the steps after it.
+func divide(outcomes []any, size int, step *Step) (worker.Result, *Ahead) {
+	if len(outcomes) <= size {
+		return worker.Result{Outcomes: outcomes}, nil
 	}
-	return result
+	return worker.Result{Outcomes: outcomes[:size]}, &Ahead{step: step.next.Load(), outcomes: outcomes[size:]}
 }

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -20,9 +21,11 @@ func (p *Pool) quickThread() *thread {
 	return nil
 }
 
-// CanLead reports whether what Python is sent of a message, or makes of it, is what a later processor would be sent.
-func (p *Pool) CanLead(message *service.Message) bool {
-	return p.needs.Value && p.quickThread() != nil && !live.InUse.Load() && logical.ViewOf(message) == nil
+// CanLead reports whether a batch is one frame, and whether what Python is sent of it, or makes of it, is what a later
+// processor would be sent.
+func (p *Pool) CanLead(batch service.MessageBatch) bool {
+	return p.needs.Value && p.quickThread() != nil && !live.InUse.Load() && (len(batch) == 1 || len(p.split(batch)) == 2) &&
+		!slices.ContainsFunc(batch, func(message *service.Message) bool { return logical.ViewOf(message) != nil })
 }
 
 // CanFollow reports whether the pool can run in the leader's call, where it gets only a message's bytes.
@@ -31,11 +34,11 @@ func (p *Pool) CanFollow(leader *Pool) bool {
 	return thread != nil && thread == leader.quickThread() && !p.needs.Metadata && !p.needs.Errors
 }
 
-// RunChain runs a batch of one through the pool and its followers, in one call. It returns the outcome of each that ran,
-// and fails only if ctx ends. Python stops early once the message is dropped, fails, fans out, is large or is not bytes.
+// RunChain runs a batch through the pool and its followers in one call, and fails only if ctx ends. It returns the
+// outcomes of each that ran, end to end. Python stops early once a message fans out, or is large or other than bytes.
 func (p *Pool) RunChain(ctx context.Context, batch service.MessageBatch, followers []*Pool) ([]any, error) {
 	reply, err := p.slots[0].send(ctx, batch, followers...)
-	if outcomes, _ := reply.([]any); len(outcomes) > 0 {
+	if outcomes, _ := reply.([]any); len(outcomes) >= len(batch) {
 		return outcomes, nil
 	}
 	return allFailed(ctx, batch, err)

@@ -12,6 +12,9 @@ import (
 // lifeCycleCalls is more than a start and a stop take. An input's thread may get no others, and so needs no core.
 const lifeCycleCalls = 6
 
+// quickPerByte is what a quick script may spend on each byte, beyond spinLimit: a few times what parsing takes.
+const quickPerByte = 40 * time.Nanosecond
+
 // thread takes calls in turn for one Python thread.
 type thread struct {
 	calls   chan *pendingCall
@@ -78,7 +81,7 @@ func (t *thread) run(ctx context.Context, request []byte, own *spinner) ([]byte,
 			return nil, ctx.Err()
 		}
 	}
-	own.observe(call.took)
+	own.observe(call.took - time.Duration(len(request))*quickPerByte)
 	return call.reply, call.err
 }
 

@@ -11,7 +11,7 @@ from rp_connect._runtime.handler import KEEP, Outcome
 from rp_connect._runtime.spec import Spec
 from rp_connect._runtime.worker import Worker
 
-# A chain's reply holds every step's result, so a larger message goes a step at a time.
+# A chain's reply holds every step's result, so more than this goes a step at a time.
 _MAX_CHAINED_BYTES = 1 << 18
 
 _workers: dict[int, Any] = {}
@@ -25,7 +25,7 @@ def handle(frame: bytes | memoryview) -> bytes:
         if request[0] == "run":  # Nearly every request, and in batches of one each step here counts.
             outcomes = _workers[request[1]].run(request[2], request[3], request[4])
             if len(request) > 5:
-                _run_followers(request[5:], request[2][0], outcomes)
+                _run_followers(request[5:], request[2], outcomes)
             del request  # Large messages need not be held while the reply is made.
             return dumps(outcomes)
         operation, worker_id, *arguments = request
@@ -55,17 +55,31 @@ def handle(frame: bytes | memoryview) -> bytes:
             isolation.end_fork()
 
 
-def _run_followers(worker_ids: tuple[int, ...], item: Item, outcomes: list[Outcome]) -> None:
-    """Add the outcomes of the next processors on one message, for as long as it stays one message of bytes."""
+def _run_followers(worker_ids: tuple[int, ...], items: list[Item], outcomes: list[Outcome]) -> None:
+    """Add the outcomes of the next processors, each on the messages that the one before leaves."""
+    latest = outcomes
     for worker_id in worker_ids:
-        content = outcomes[-1]
+        items = _left_by(latest, items)
+        if not items or sum(map(len, items)) > _MAX_CHAINED_BYTES or isolation.is_fork:
+            return
+        latest = _workers[worker_id].run(items, None, None)
+        outcomes += latest
+
+
+def _left_by(outcomes: list[Outcome], items: list[Item]) -> list[bytes]:
+    """Return the contents that outcomes leave, or none at all if one fans out or is other than bytes."""
+    contents = []
+    for index, content in enumerate(outcomes):
+        if content is None:
+            continue
         if type(content) is tuple and len(content) > 1:
             content = content[0]
-        if content is not KEEP:
-            item = content
-        if type(item) is not bytes or len(item) > _MAX_CHAINED_BYTES or isolation.is_fork:
-            return
-        outcomes += _workers[worker_id].run([item], None, None)
+        if content is KEEP or type(content) is str:  # A message that fails stays as it was.
+            content = items[index]
+        if type(content) is not bytes:
+            return []
+        contents.append(content)
+    return contents
 
 
 def make_worker(worker_id: int, spec: Spec) -> Worker:

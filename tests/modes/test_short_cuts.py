@@ -1,4 +1,4 @@
-"""The short cuts for batches of one: a child's shared memory, and quick processors that run in one call."""
+"""The short cuts for quick calls: a child's shared memory, and quick processors that run in one call."""
 
 import json
 import random
@@ -14,16 +14,16 @@ SHOW = {
 
 
 @pytest.fixture
-def one_by_one(run_config, tmp_path):
-    """`one_by_one(values, processors)` gives the sorted lines of output, and standard error."""
+def run_lines(run_config, tmp_path):
+    """`run_lines(values, processors)` gives the sorted lines of output, and standard error."""
 
-    def run(values, processors, threads=2, **sections):
+    def run(values, processors, threads=2, batch_size=1, **sections):
         path = tmp_path / "values.jsonl"
         text = "".join(json.dumps(value) + "\n" for value in values)
         if not path.exists() or path.read_text() != text:  # Its time is in the metadata.
             path.write_text(text)
         config = {
-            "input": {"file": {"paths": [str(path)]}},
+            "input": {"file": {"paths": [str(path)], "scanner": {"batched_lines": {"max_lines": batch_size}}}},
             "pipeline": {"threads": threads, "processors": [*processors, SHOW]},
             "output": {"stdout": {}},
             "http": {"enabled": False},
@@ -51,7 +51,7 @@ MAILBOX_USES = 'print(*(each._number for each in gc.get_objects() if type(each).
 
 
 @pytest.mark.parametrize("threads", [1, 8])
-def test_each_message_gets_its_own_reply_from_a_child(one_by_one, python_exe, threads):
+def test_each_message_gets_its_own_reply_from_a_child(run_lines, python_exe, threads):
     """Sizes lie around a box's, and pauses around the time that each side spins for."""
     rng = random.Random(threads)
     values = []
@@ -60,7 +60,7 @@ def test_each_message_gets_its_own_reply_from_a_child(one_by_one, python_exe, th
         size = rng.choice([rng.randrange(16_300, 16_400), rng.randrange(20_000)])
         values.append([number, action, size, "q" * size if action == "ask" else ""])
     step = python(CHILD_SCRIPT, init=CHILD_INIT, close=MAILBOX_USES, mode="process", timeout="2s", exe=python_exe)
-    shown, printed = one_by_one(values, [step], threads)
+    shown, printed = run_lines(values, [step], threads)
 
     made = sorted((json.loads(each["content"]), each["error"]) for each in shown)
     for (number, action, size, asked), (value, error) in zip(values, made, strict=True):
@@ -105,8 +105,9 @@ def is_chained():
     return python(script, init=init, close=f"print({position}, calls, chained)", **fields)
 
 
+@pytest.mark.parametrize("batch_size", [1, 4])
 @pytest.mark.parametrize("seed", range(12))
-def test_a_chain_of_processors_does_what_they_do_apart(one_by_one, seed):
+def test_a_chain_of_processors_does_what_they_do_apart(run_lines, seed, batch_size):
     rng = random.Random(seed)
     scripts = [*STEPS[:2], *rng.sample(STEPS, 4)] if seed % 2 else [*rng.sample(STEPS, 4), *STEPS[:2]]
     steps = [counting(position, script) for position, script in enumerate(scripts)]
@@ -114,7 +115,7 @@ def test_a_chain_of_processors_does_what_they_do_apart(one_by_one, seed):
     values = [{"n": number} for number in range(1500)]
 
     def run(processors):
-        shown, printed = one_by_one(values, [*first, *processors])
+        shown, printed = run_lines(values, [*first, *processors], batch_size=batch_size)
         _, calls, chained = zip(*sorted(tuple(map(int, line.split())) for line in printed.splitlines()), strict=True)
         return shown, calls, sum(chained)
 
@@ -124,7 +125,7 @@ def test_a_chain_of_processors_does_what_they_do_apart(one_by_one, seed):
     assert chained_apart == 0 < chained
 
 
-def test_each_step_of_a_chain_keeps_its_own_logs_metrics_and_timeout(one_by_one, python_exe):
+def test_each_step_of_a_chain_keeps_its_own_logs_metrics_and_timeout(run_lines, python_exe):
     scripts = [
         "root = this",
         'metrics.counter("seen").inc()\nif this == 700: log.warning("from the second")',
@@ -135,7 +136,7 @@ def test_each_step_of_a_chain_keeps_its_own_logs_metrics_and_timeout(one_by_one,
     steps[2]["python"]["timeout"] = "1s"
     metrics = {"logger": {}, "mapping": 'root = "%s %s".format(@label | "", this)'}
     sections = {"logger": {"format": "json"}, "metrics": metrics}
-    shown, printed = one_by_one(range(1000), steps, 1, cache_resources=[{"label": "memo", "memory": {}}], **sections)
+    shown, printed = run_lines(range(1000), steps, 1, cache_resources=[{"label": "memo", "memory": {}}], **sections)
 
     assert {each["content"] for each in shown} == {*map(str, range(1000)), "cached"} - {"900"}
     assert [(each["content"], each["error"][:12]) for each in shown if each["error"]] == [("800", "TimeoutError")]
@@ -154,18 +155,18 @@ def test_each_step_of_a_chain_keeps_its_own_logs_metrics_and_timeout(one_by_one,
     assert sum(int(line.split()[2]) for line in printed.splitlines() if line[0].isdigit()) > 0
 
 
-def test_a_slow_processor_is_left_out_of_a_chain(one_by_one):
+def test_a_slow_processor_is_left_out_of_a_chain(run_lines):
     """Or its time would count as the first one's."""
     steps = [counting(0, "root = this"), counting(1, "root = this"), counting(2, "import time\ntime.sleep(0.001)")]
-    _, printed = one_by_one(range(500), steps, threads=1)
+    _, printed = run_lines(range(500), steps, threads=1)
     assert [line.split()[2] != "0" for line in sorted(printed.splitlines())] == [False, True, False]
 
 
-def test_a_large_message_is_left_out_of_a_chain(one_by_one):
+def test_a_large_message_is_left_out_of_a_chain(run_lines):
     """Or every step's copy of it would be held at once."""
     grow = counting(0, 'root = b"x" * 1_000_000 if this == 499 else this')
     tell = counting(1, "root = [len(content()), is_chained()]")
-    shown, _ = one_by_one(range(500), [grow, tell], threads=1)
+    shown, _ = run_lines(range(500), [grow, tell], threads=1)
     seen = {tuple(json.loads(each["content"])) for each in shown}
     assert seen >= {(3, True), (1_000_000, False)}
 
