@@ -163,12 +163,12 @@ root = [day.toordinal(), decimal.Decimal(this) * decimal.Decimal("0.10"), square
 
 @pytest.mark.full
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("version", "runs"), [("3.12", 20), ("3.13", 20), ("3.14", 3), ("3.14t", 3)])
-def test_eight_isolated_workers_run_after_run(version, runs, tls_url, run_config):
+@pytest.mark.parametrize("version", ["3.12", "3.13", "3.14", "3.14t"])
+def test_eight_isolated_workers_run_after_run(version, tls_url, run_config):
     """Without their guards, these modules crash 3.12 and 3.13 in only some runs."""
     exe = str(conda_python(version))
     config = pipeline(python(STANDARD_LIBRARY, args={"url": tls_url}, mode="isolated", workers=8, exe=exe))
-    for _ in range(runs):
+    for _ in range(20):
         done = run_config(config, batches(range(8)))
         assert done.returncode == 0, done.stderr
         assert results(done.stdout) == [[738944 + n, f"0.{n}0", n * n, f"/{n}"] for n in range(8)]
