@@ -19,6 +19,10 @@ func (engineLogger) Level() kgo.LogLevel { return kgo.LogLevelWarn }
 
 // Log reports errors as warnings too: the client retries them, and returns those that it gives up on.
 func (l engineLogger) Log(_ kgo.LogLevel, msg string, pairs ...any) {
+	// The client also says this of a new group's first commit, made before any fetch. A real expulsion has its own errors.
+	if strings.HasPrefix(msg, "received an OffsetCommitResponse after our group session has ended") {
+		return
+	}
 	var line strings.Builder
 	line.WriteString(msg)
 	for i := 0; i+1 < len(pairs); i += 2 {

@@ -56,7 +56,9 @@ def test_latest_skips_the_past_but_not_what_came_between_two_runs(broker, run_co
     topic = broker.create_topic()
     produce(broker, topic, ["old"])
     config = stream(kafka_input(broker, topic, start_offset="latest"))
-    assert lines(run_config(config)) == []
+    first = run_config(config)
+    assert lines(first) == []
+    assert "level=warn" not in first.stderr
     produce(broker, topic, ["new"])
     assert lines(run_config(config)) == ["new"]
 
