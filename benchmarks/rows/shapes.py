@@ -50,15 +50,17 @@ def forms_of(shape: Shape) -> list[Row]:
 
 
 def ten_million(bench: Bench) -> Result:
-    """The check is on one pass over the file, as ten million lines would not fit in memory to be compared."""
-    bench, count, passes = replace(bench, pairs=1), bench.size(200_000), 50
+    """One file is read under fifty names. The check reads it once, as all the lines would not fit in memory."""
+    bench, count = replace(bench, pairs=1), bench.size(200_000)
+    names = [bench.folder / f"pass-{number}.jsonl" for number in range(50)]
+    for name in names:
+        name.symlink_to(data.jsonl(bench.folder, data.order, count))
 
     def run(processors: list[Config]) -> Run:
-        source = file_input(data.jsonl(bench.folder, data.order, count))
-        source["file"]["paths"] *= 1 if bench.checking else passes
+        source = file_input(names[0] if bench.checking else bench.folder / "pass-*.jsonl")
         return run_engine(bench, source, processors)
 
-    return bench.compare(partial(run, on_3_14(SCRIPT)), partial(run, MAPPING), count * passes)
+    return bench.compare(partial(run, on_3_14(SCRIPT)), partial(run, MAPPING), count * len(names))
 
 
 def in_subprocess(bench: Bench) -> Result:

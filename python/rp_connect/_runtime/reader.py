@@ -179,6 +179,8 @@ class Reader(Worker):
                     description = None
                 if description is None:  # Out here, a failure is not logged with the first one as its context.
                     description = describe(item)
+            elif type(item) is bytes and encoded_type:
+                description = item
             else:
                 description = describe(item)
             if description is not None:

@@ -72,7 +72,7 @@ class Results:
             content = KEEP
         elif isinstance(result, Message):
             content = self._content_of(result)
-            changes = (changes or {}) | typed_metadata(result.metadata)
+            changes = changes | typed_metadata(result.metadata) if changes else typed_metadata(result.metadata)
             if content is not None and result.error:
                 return content, changes, str(result.error)
         elif type(result) is GeneratorType:

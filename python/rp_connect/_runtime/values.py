@@ -73,6 +73,8 @@ def decode_json(content: bytes) -> Any:
 def to_content(value: Any) -> bytes:
     """Return the bytes of a message whose result is ``value``: bytes as they are, a str as UTF-8, the rest as JSON."""
     if type(value) is not dict:
+        if type(value) is bytes:
+            return value
         if isinstance(value, str):
             return str.encode(value)
         if isinstance(value, _BINARY):
