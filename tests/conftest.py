@@ -1,6 +1,7 @@
 """Fixtures for every test, which drive the built binary. Import helpers by their full name, as `tests.support`."""
 
 import itertools
+import signal
 import subprocess
 import sys
 
@@ -12,6 +13,9 @@ from scripts.conda_python import VERSIONS, conda_python
 from tests import support
 
 pytest_plugins = ["tests.kafka_fixtures", "tests.rabbit_fixtures", "tests.script_fixtures"]
+
+# A shell starts a background job with SIGINT ignored, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
