@@ -85,11 +85,11 @@ def test_every_message_is_delivered_and_nothing_grows(start_binary, free_port, w
 
     def reload(generation):
         config.write_text(make_config(port, generation))
-        wait_until(lambda: engine.output().count("Updated main config") >= generation, what="the reload")
+        wait_until(lambda: engine.errors().count("Updated main config") >= generation, what="the reload")
 
     config.write_text(make_config(port, 0))
     engine = start_binary("run", "--watcher", config)
-    wait_until(lambda: "Launching" in engine.output())
+    wait_until(lambda: "Launching" in engine.errors())
     with ThreadPoolExecutor(5) as pool:
         disturbing = pool.submit(disturb, psutil.Process(engine.pid), reload, done)
         try:
@@ -106,7 +106,7 @@ def test_every_message_is_delivered_and_nothing_grows(start_binary, free_port, w
     assert copies.min() == 1
     assert (copies <= np.repeat(tries, REQUEST_SIZE)).all(), "a message came out more often than it was sent"
     assert max(tries) > 1
-    assert "Starting a new worker" in engine.output()
+    assert "Starting a new worker" in engine.errors()
     assert len(samples) >= 8, "too short a run to show growth: raise SOAK_MESSAGES"
 
     quarter = len(samples) // 4
