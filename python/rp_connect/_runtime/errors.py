@@ -6,8 +6,9 @@ import linecache
 import os
 import sys
 import time
+from functools import lru_cache
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from rp_connect._runtime import isolation
 from rp_connect._runtime.host import Host, find
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _MAX_TEXT = 2000
 _BURST = 10
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_SLIPS = (AttributeError, TypeError, NameError)
 _NAME_HINTS = {
     "null": "write None",
     "true": "write True",
@@ -38,10 +40,20 @@ def _is_runtime(filename: str) -> bool:
     return filename.startswith(("<embedded>/rp_connect/_", "<frozen importlib"))
 
 
-def _is_library(filename: str) -> bool:
-    return "-packages/" in filename or filename.startswith((_STANDARD_LIBRARY, "<embedded>", "<frozen", "<string>"))
+@lru_cache(maxsize=1024)
+def _owner(filename: str) -> Literal["user", "package", "other"]:
+    if "-packages/" in filename:
+        return "package"
+    return "other" if filename.startswith((_STANDARD_LIBRARY, "<embedded>", "<frozen", "<string>")) else "user"
 
 
+def forget_source(path: str) -> None:
+    """Have errors quote a file as it is now."""
+    linecache.checkcache(path)
+    _place.cache_clear()
+
+
+@lru_cache(maxsize=256)  # When every message fails, it is mostly on the same few lines.
 def _place(filename: str, line: int) -> str:
     # Inline code has names like "<script 7>", the number keeping components apart.
     name = filename[1:].partition(" ")[0] if filename.startswith("<") and " " in filename else filename
@@ -54,7 +66,7 @@ def _users_line(step: TracebackType | None) -> tuple[str, int] | None:
     found = None
     while step is not None:
         filename = step.tb_frame.f_code.co_filename
-        if not _is_runtime(filename) and (not _is_library(filename) or (found is None and "-packages/" in filename)):
+        if (owner := _owner(filename)) == "user" or (owner == "package" and found is None):
             found = filename, step.tb_lineno or 1
         step = step.tb_next
     return found
@@ -65,7 +77,7 @@ def _without_secrets(text: str) -> str:
     return redact(text, host.variables) if (host := find()) and host.variables else text
 
 
-def _hint(error: BaseException, text: str) -> str | None:
+def _hint_for_slip(error: BaseException, text: str) -> str | None:
     if isinstance(error, AttributeError) and text.startswith("'dict' object has no attribute '"):
         name = text.split("'")[3]
         return f'this, meta and args are plain dicts: write ["{name}"], not .{name}'
@@ -79,6 +91,12 @@ def _hint(error: BaseException, text: str) -> str | None:
         return 'content() and metadata("key") are functions'
     if text.startswith("'dict' object is not callable"):
         return 'meta is a dict: write meta["key"], or metadata("key")'
+    return None
+
+
+def _hint(error: BaseException, text: str) -> str | None:
+    if isinstance(error, _SLIPS) and (hint := _hint_for_slip(error, text)):
+        return hint
     if isolation.explains(error):
         return f"a package may not support `mode: {isolation.mode}`: {isolation.CURE}"
     if isinstance(error, ModuleNotFoundError):

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import linecache
 import os
 import sys
 import threading
 from types import CodeType, ModuleType
 from typing import Any
 
-from rp_connect._runtime.errors import StartError
+from rp_connect._runtime.errors import StartError, forget_source
 
 _lock = threading.RLock()
 _files: dict[str, tuple[int, ModuleType]] = {}
@@ -48,7 +47,7 @@ def _places(relative: str, folders: list[str]) -> list[str]:
 
 
 def _compile_file(path: str) -> CodeType:
-    linecache.checkcache(path)  # So that errors quote the file as it is now.
+    forget_source(path)
     with open(path, "rb") as source:  # Cached bytecode could miss an edit made within the same second.
         return compile(source.read(), path, "exec", dont_inherit=True)
 
