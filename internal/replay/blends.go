@@ -32,8 +32,7 @@ type resourceText string
 // repairBlend makes the results of a processor that blends untraceable. Only the outermost is wrapped, since a `switch`
 // needs the positions to restore its order. A resource is left to its users, since `workflow` needs a bare `branch`.
 func repairBlend(processor, config, manager reflect.Value) {
-	resources := new(service.Resources)
-	private.Field(reflect.ValueOf(resources), "mgr").Set(manager)
+	resources := resourcesOf(manager)
 	switch _, path := private.Place(resources); {
 	case len(path) > 0 && path[0] == "processor_resources":
 		if len(path) == 1 {

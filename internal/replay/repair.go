@@ -1,8 +1,8 @@
 // Package replay keeps the engine from losing rejected messages.
 //
 // The engine traces a rejected message to its source, and takes what it does not arrive at as delivered. Its inputs also
-// replay the wrong messages when part of a replay is rejected again. It has no API for any of that, so this package
-// alters its components by reflection as they are made.
+// replay the wrong messages when part of a replay is rejected again, and it may make a resource twice. It has no API for
+// any of that, so this package alters its components by reflection as they are made.
 package replay
 
 import (
@@ -47,6 +47,7 @@ func afterMaking(kind string, repair func(name string, component, config, manage
 			call = reflect.ValueOf(constructor.Interface()).CallSlice
 		}
 		constructor.Set(reflect.MakeFunc(constructor.Type(), func(arguments []reflect.Value) []reflect.Value {
+			repairResources(arguments[1]) // Before the first component that could use one.
 			results := call(arguments)
 			component, err := reflect.New(results[0].Type()).Elem(), results[1]
 			if component.Set(results[0]); err.IsNil() {
