@@ -38,6 +38,7 @@ type input struct {
 	settings *component.Settings
 	worker   *worker.Worker
 	queue    queue
+	heir     string
 	replays  bool
 	settler  *settler // Nil unless the source wants outcomes.
 	part     *lifecycle.Part
@@ -55,6 +56,7 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 	in := &input{
 		config:   config,
 		settings: settings,
+		heir:     heirOf(settings, resources.Label()),
 		replays:  bool(settings.Replays),
 		queue:    queue{batchSize: settings.BatchSize, batchTimeout: settings.BatchWait.Value(), loans: map[int64]*loan{}},
 		closing:  make(chan struct{}),
@@ -66,7 +68,7 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 	if in.worker.Opened == true {
 		in.settler = &settler{worker: in.worker}
 	}
-	in.queue.inherit(claimLeftovers(settings))
+	in.queue.inherit(claimLeftovers(in.heir))
 	in.part = lifecycle.Register(in.drain, in.close)
 	return in, nil
 }
@@ -183,7 +185,7 @@ func (in *input) CanFinish(finish func(context.Context)) { in.finish.Store(&fini
 // deliverTheRest does for a stream that is deleted or updated what drain does for a signal.
 func (in *input) deliverTheRest() {
 	finish := in.finish.Load()
-	if _, signalled := lifecycle.Signalled(); signalled || finish == nil || !in.started || !lifecycle.IsReloadable(in.settings.Path) {
+	if _, signalled := lifecycle.Signalled(); signalled || finish == nil || !in.started || !lifecycle.IsReadWhileClosing(in.settings.Path) {
 		return
 	}
 	in.queue.beginLastRound()
@@ -230,7 +232,7 @@ func (in *input) close(ctx context.Context) {
 	case signalled:
 		component.RecordFailure(in.config, err)
 	case in.settler == nil && lifecycle.IsReloadable(in.settings.Path):
-		keepLeftovers(in.settings, undelivered, func() {
+		keepLeftovers(in.heir, in.settings.Stream != "", undelivered, func() {
 			if in.settings.Stream == "" {
 				component.RecordFailure(in.config, err)
 			} else {

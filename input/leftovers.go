@@ -2,6 +2,7 @@ package input
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,11 +24,14 @@ type leftovers struct {
 
 var leftoversByHeir sync.Map
 
-// heirOf identifies the input that replaces this one. In streams mode an id may be used again for other work, so there
-// the source must be the same too.
-func heirOf(s *component.Settings) string {
+// heirOf identifies the input that replaces this one. Where its place does not tell, the source must be the same too: a
+// stream's id may be used again for other work, and the inputs of a `sequence` all have one path.
+func heirOf(s *component.Settings, label string) string {
 	identity := []any{s.Path}
-	if s.Stream != "" {
+	switch {
+	case slices.Contains(s.Path, "input_resources") && label != "":
+		identity = append(identity, label)
+	case s.Stream != "" || !lifecycle.LastsAsLongAsStream(s.Path):
 		identity = append(identity, s.Stream, s.Script, s.Function, s.Name, s.Args, s.Serializer)
 	}
 	key, _ := yaml.Marshal(identity) // JSON lacks some of what `args` can hold.
@@ -35,21 +39,21 @@ func heirOf(s *component.Settings) string {
 }
 
 // keepLeftovers holds messages for claimLeftovers, and calls lost if that never comes.
-func keepLeftovers(settings *component.Settings, messages []any, lost func()) {
-	heir, kept := heirOf(settings), &leftovers{messages: append(claimLeftovers(settings), messages...)}
+func keepLeftovers(heir string, expire bool, messages []any, lost func()) {
+	kept := &leftovers{messages: append(claimLeftovers(heir), messages...)}
 	kept.part = lifecycle.Register(nil, func(context.Context) {
 		if leftoversByHeir.CompareAndDelete(heir, kept) {
 			lost()
 		}
 	})
 	leftoversByHeir.Store(heir, kept)
-	if settings.Stream != "" {
+	if expire {
 		time.AfterFunc(updateTime, kept.part.Close)
 	}
 }
 
-func claimLeftovers(settings *component.Settings) []any {
-	found, ok := leftoversByHeir.LoadAndDelete(heirOf(settings))
+func claimLeftovers(heir string) []any {
+	found, ok := leftoversByHeir.LoadAndDelete(heir)
 	if !ok {
 		return nil
 	}

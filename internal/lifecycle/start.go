@@ -2,10 +2,8 @@ package lifecycle
 
 import (
 	"context"
-	"regexp"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
@@ -21,17 +19,8 @@ var startContext, abandonStarts = context.WithCancel(context.Background())
 // a blocked `init` would keep every other component from closing.
 func StartContext() context.Context { return startContext }
 
-var lastingPath = regexp.MustCompile(`^input(\.broker\.inputs\.\d+|\.batched\.child)*$`)
-
-// lastsAsLongAsStream reports whether the input at a path does. Others come and go inside a parent like `sequence`.
-func lastsAsLongAsStream(path []string) bool { return lastingPath.MatchString(strings.Join(path, ".")) }
-
 // Starting has AwaitStream wait for Started. Call it before any component is made.
 func Starting() { start.done = make(chan struct{}) }
-
-// IsReloadable reports whether the input at a path is replaced by the next one made there. It is not so in a program
-// that builds streams of its own.
-func IsReloadable(path []string) bool { return start.done != nil && lastsAsLongAsStream(path) }
 
 // Started records that the first streams are running.
 func Started(streams *service.RunningStreamSummary) {
@@ -61,7 +50,7 @@ func AwaitStream(ctx context.Context, path []string) bool {
 			return len(status.Path()) > 0 && &status.Path()[0] == &path[0]
 		}
 		// The parent of an input that comes and goes may not list it.
-		if !lastsAsLongAsStream(path) || slices.ContainsFunc(running, isOurs) {
+		if !LastsAsLongAsStream(path) || slices.ContainsFunc(running, isOurs) {
 			return true
 		}
 		runtime.GC() // Which closes the processors that were forgotten with it.

@@ -107,10 +107,18 @@ def test_a_failure_while_the_server_stops_is_in_its_exit_code(server):
     assert server.stop() == 1
 
 
-@pytest.mark.parametrize("fields", [{}, {"batch_size": 50, "auto_replay_nacks": False}])
-def test_updating_a_stream_loses_nothing_that_its_source_had_read(server, tmp_path, fields):
+UPDATED_SOURCES = {
+    "plain": python(TAKING),
+    "no replay": python(TAKING, batch_size=50, auto_replay_nacks=False),
+    "sequence": {"sequence": {"inputs": [numbers(0), python(TAKING), python("read = [-1]")]}},
+    "dynamic": {"dynamic": {"inputs": {"taking": python(TAKING)}}},
+}
+
+
+@pytest.mark.parametrize("source", UPDATED_SOURCES.values(), ids=UPDATED_SOURCES)
+def test_updating_a_stream_loses_nothing_that_its_source_had_read(server, tmp_path, source):
     for turn in range(4):
-        body = stream(python(TAKING, **fields), output=to_file(f"out{turn}"))
+        body = stream(source, output=to_file(f"out{turn}"))
         send(server, "PUT" if turn else "POST", "queue", body)
         wait_until(lambda turn=turn: len(lines(tmp_path / f"out{turn}")) > 1000)
     assert server.stop() == 0
@@ -137,6 +145,7 @@ DELETED_SOURCES = {
     "no replay": {"python": {**COUNTED["python"], "auto_replay_nacks": False}},
     "processors": {**COUNTED, "processors": [{"mapping": "root = this"}]},
     "broker": {"broker": {"inputs": [COUNTED, numbers(0)], "batching": {"count": 7, "period": "10ms"}}},
+    "dynamic": {"dynamic": {"inputs": {"counted": COUNTED}}},
 }
 
 
@@ -167,6 +176,15 @@ def test_quick_processors_are_joined_only_to_those_of_their_own_stream(server, t
     for turn, layout in enumerate(layouts):
         expected = "[" * layout.count("p") + "0" + f", {turn}]" * layout.count("p")
         assert {line for name in "ab" for line in (tmp_path / f"{name}{turn}").read_text().splitlines()} == {expected}
+
+
+def test_errors_quote_a_functions_file_as_it_is_now(server, tmp_path):
+    step = {"python": {"function": "step.py:step"}}
+    for turn, line in enumerate(["return 1 / 0", "return 22 / 0"], 1):
+        (tmp_path / "step.py").write_text(f"def step(value):\n    {line}\n")
+        send(server, "POST", str(turn), stream(numbers(1), step, python("root = [error()]"), output=to_file("out")))
+        wait_until(lambda turn=turn: len((tmp_path / "out").read_text().splitlines()) == turn)
+        assert f"step.py line 2: {line})" in (tmp_path / "out").read_text().splitlines()[-1]
 
 
 def test_another_source_under_the_same_id_gets_nothing_of_the_old_one(server, tmp_path):
@@ -237,6 +255,30 @@ def test_the_watcher_reloads_without_losing_what_was_read(start_binary, tmp_path
     assert engine.stop() == 0
     seen = [n for _, n in parsed(printed(engine))]
     assert sorted(seen) == [-1] * 3 + list(range(len(seen) - 3))
+
+
+def test_a_reloaded_resource_delivers_what_its_old_source_had_read(start_binary, tmp_path):
+    main, resources = tmp_path / "main.yaml", tmp_path / "resources.yaml"
+
+    def write(version):
+        script = f"{TAKING}open('version {version}', 'w').close()"
+        sources = [{"label": name, **python(script.replace("taken", name))} for name in "ab"]
+        resources.write_text(yaml.safe_dump({"input_resources": sources}))
+
+    readers = [{"resource": name, "processors": [{"mapping": f'root = ["{name}", this]'}]} for name in "ab"]
+    main.write_text(yaml.safe_dump(config({"broker": {"inputs": readers}}, output={"file": {"path": "out"}})))
+    write(1)
+    engine = start_binary("run", "--watcher", "--resources", resources, main)
+    for version in (1, 2, 3):
+        write(version)
+        wait_until((tmp_path / f"version {version}").exists)
+        before = len(lines(tmp_path / "out"))
+        wait_until(lambda before=before: len(lines(tmp_path / "out")) > before + 1000)
+
+    assert engine.stop() == 0
+    for name in "ab":
+        seen = [n for source, n in lines(tmp_path / "out") if source == name]
+        assert sorted(seen) == list(range(len(seen)))
 
 
 def test_what_a_reload_leaves_with_no_input_to_deliver_it_fails_the_run(start_binary, tmp_path):
