@@ -10,6 +10,9 @@ import (
 // spinLimit is about what it costs to put a thread to sleep and wake it.
 const spinLimit = 60 * time.Microsecond
 
+// untimedTurns covers most waits, for which reading the clock would be much of the cost.
+const untimedTurns = 4
+
 var (
 	epoch       = time.Now()
 	hasSpareCPU = runtime.GOMAXPROCS(0) > 1
@@ -40,13 +43,16 @@ func (s *spinner) until(limit time.Duration, ready func() bool, meanwhile func()
 	if !s.paysOff() {
 		return false
 	}
-	for start := clock(); clock()-start < limit; {
-		if ready() {
-			return true
+	var deadline time.Duration
+	for turn := 0; !ready(); turn++ {
+		if turn == untimedTurns {
+			deadline = clock() + limit
+		} else if turn > untimedTurns && clock() >= deadline {
+			return false
 		}
 		meanwhile()
 	}
-	return false
+	return true
 }
 
 // receive takes a token, unless ctx ends first. Mostly one is there, and then a select on both would cost twice as much.

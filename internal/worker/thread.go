@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/rp-connect-python/rp-connect-python/internal/cpython"
 )
 
@@ -20,65 +22,95 @@ type thread struct {
 	calls   chan *pendingCall
 	stopped chan struct{}
 	replies spinner
+	_       cpu.CacheLinePad
+	// handed is awaitingCall while the thread spins. A call swapped for that crosses cores in one cache line, where the
+	// channel takes several.
+	handed atomic.Pointer[pendingCall]
+	_      cpu.CacheLinePad
 }
+
+var awaitingCall = new(pendingCall)
 
 type pendingCall struct {
 	request, reply []byte
 	err            error
 	sent, took     time.Duration
 	answered       atomic.Bool
-	done           chan struct{}
+	// done is set only by a caller that goes to sleep.
+	done atomic.Pointer[chan struct{}]
 }
 
 func startThread(interpreter *cpython.Interpreter) (*thread, error) {
-	t := &thread{calls: make(chan *pendingCall, 64), stopped: make(chan struct{})}
-	return t, interpreter.Go(t.serve)
+	t := newThread()
+	return t, interpreter.Go(func(python *cpython.Thread) { t.serve(python.Call) })
 }
 
-func (t *thread) serve(python *cpython.Thread) {
+func newThread() *thread {
+	return &thread{calls: make(chan *pendingCall, 64), stopped: make(chan struct{})}
+}
+
+func (t *thread) serve(answer func(request []byte) ([]byte, error)) {
 	var arrivals spinner
 	for idle, served := clock(), 0; ; served++ {
 		if served == lifeCycleCalls {
 			defer countThread()()
 		}
-		var call *pendingCall
-		if arrivals.until(spinLimit, func() bool { return len(t.calls) > 0 }, offerCore) {
-			call = <-t.calls
-		} else {
-			select {
-			case call = <-t.calls:
-			case <-t.stopped:
-				return
-			}
+		call := t.next(&arrivals)
+		if call == nil {
+			return
 		}
 		arrivals.observe(call.sent - idle)
 		started := clock()
-		call.reply, call.err = python.Call(call.request)
+		call.reply, call.err = answer(call.request)
 		idle = clock()
 		call.took = idle - started
 		call.answered.Store(true)
-		close(call.done)
+		if done := call.done.Load(); done != nil {
+			close(*done)
+		}
 		t.replies.observe(call.took)
+	}
+}
+
+// next returns nil once the thread is stopped.
+func (t *thread) next(arrivals *spinner) *pendingCall {
+	if len(t.calls) == 0 {
+		t.handed.Store(awaitingCall)
+		arrivals.until(spinLimit, func() bool { return t.handed.Load() != awaitingCall || len(t.calls) > 0 }, offerCore)
+		if call := t.handed.Swap(nil); call != awaitingCall {
+			return call
+		}
+	}
+	select {
+	case call := <-t.calls:
+		return call
+	case <-t.stopped:
+		return nil
 	}
 }
 
 // run returns the reply to a request, and tells its caller's own spinner how long Python took.
 func (t *thread) run(ctx context.Context, request []byte, own *spinner) ([]byte, error) {
-	call := &pendingCall{request: request, sent: clock(), done: make(chan struct{})}
-	select {
-	case t.calls <- call:
-	default:
+	call := &pendingCall{request: request, sent: clock()}
+	if len(t.calls) > 0 || !t.handed.CompareAndSwap(awaitingCall, call) { // It must not overtake a queued call.
 		select {
 		case t.calls <- call:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		default:
+			select {
+			case t.calls <- call:
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
 		}
 	}
 	if !t.replies.until(spinLimit, call.answered.Load, runtime.Gosched) {
-		select {
-		case <-call.done:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		done := make(chan struct{})
+		if call.done.Store(&done); !call.answered.Load() {
+			select {
+			case <-done:
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
 		}
 	}
 	own.observe(call.took - time.Duration(len(request))*quickPerByte)
