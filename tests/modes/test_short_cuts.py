@@ -125,6 +125,23 @@ def test_a_chain_of_processors_does_what_they_do_apart(run_lines, seed, batch_si
     assert chained_apart == 0 < chained
 
 
+def test_a_step_that_fails_as_a_whole_leaves_the_result_of_the_one_before(run_lines):
+    break_the_runtime = """
+if this % 100 == 0:
+    import time
+    def fail(real=time.monotonic):
+        time.monotonic = real
+        raise MemoryError
+    time.monotonic = fail
+    raise ValueError
+"""
+    shown, printed = run_lines(range(1000), [counting(0, "root = this + 1"), counting(1, break_the_runtime)], 1)
+    assert {int(each["content"]) for each in shown if each["error"]} == set(range(100, 1001, 100))
+    _, calls, chained = map(int, max(printed.splitlines()).split())
+    assert calls == 1000
+    assert chained > 0
+
+
 def test_each_step_of_a_chain_keeps_its_own_logs_metrics_and_timeout(run_lines, python_exe):
     scripts = [
         "root = this",

@@ -25,6 +25,14 @@ def test_the_line_is_the_deepest_of_the_users(run_script):
 
 
 @pytest.mark.parametrize(
+    "statement", ["numpy.random.choice([])", "ast.literal_eval('{1:')", "exec(compile('1 / 0', '<made here>', 'exec'))"]
+)
+def test_the_line_is_not_one_of_cython_or_generated_code_or_parsed_text(run_script, statement):
+    (failed,) = run_script(f"x = 1\n{statement}", init="import ast, numpy")
+    assert failed.error.endswith(f"(script line 2: {statement})")
+
+
+@pytest.mark.parametrize(
     ("script", "hint"),
     [
         ("root = this.name", 'write ["name"], not .name'),
@@ -58,6 +66,7 @@ def test_a_common_slip_gets_a_hint(run_script, script, hint):
         ("raise ExceptionGroup('many', [OSError(1)])", "ExceptionGroup: many"),
         ("raise type('Odd', (Exception,), {'__str__': lambda self: 1 / 0})", "Odd: <its text could not be made>"),
         ("raise ValueError('\\ud800\\0' + 'x' * 10**6)", "ValueError"),
+        ("raise SyntaxError('x' * 10**6, (__import__('pathlib').Path('a'), 2, 1, 'x'))", "SyntaxError: xxx"),
         ("(lambda f: f(f))(lambda f: f(f))", "RecursionError"),
         ("root = '\\ud800'", "UnicodeEncodeError"),
         ("root = type('Odd', (set,), {})(); root = [root, len]", "builtin_function_or_method"),

@@ -121,6 +121,7 @@ def test_a_quoted_line_does_not_show_a_substituted_secret(run_lines, script):
     "fields",
     [
         {"script": "root = int('${TOKEN}')"},
+        {"script": "raise SyntaxError('${TOKEN}', ('rules', 1, 1, 'x'))"},
         {"script": "import asyncio\nawait asyncio.sleep(0)\nopen('${TOKEN}')", "mode": "process", "workers": 1},
         {"script": "open(args['url'])", "args": {"url": "orders?token=${TOKEN}"}},
         {"script": "pass", "init": "token = ${TOKEN}"},

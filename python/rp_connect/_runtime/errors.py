@@ -42,9 +42,12 @@ def _is_runtime(filename: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _owner(filename: str) -> Literal["user", "package", "other"]:
-    if "-packages/" in filename:
+    if "/site-packages/" in filename or "/dist-packages/" in filename:
         return "package"
-    return "other" if filename.startswith((_STANDARD_LIBRARY, "<embedded>", "<frozen", "<string>")) else "user"
+    if filename.startswith((_STANDARD_LIBRARY, "<embedded>", "<frozen", "<string>")):
+        return "other"
+    # Cython's frames have relative names, and generated code has names of its own.
+    return "user" if filename.startswith(("/", "<script ", "<init ", "<close ")) else "package"
 
 
 def forget_source(path: str) -> None:
@@ -108,23 +111,22 @@ def describe(error: BaseException) -> str:
     """Return text like ``ZeroDivisionError: division by zero (script line 3: root.x = 1 / n)``."""
     if isinstance(error, StartError):
         return str(error)
-    if isinstance(error, SyntaxError) and error.filename and error.lineno and error.filename != "<string>":
-        return f"{type(error).__name__}: {error.msg}{_place(error.filename, error.lineno)}"
+    place = ""
     try:
-        text = _without_secrets(str(error))
+        line = _users_line(error.__traceback__)
+        said: object = error
+        if line is None and isinstance(error, SyntaxError) and error.filename and error.lineno:
+            line, said = (error.filename, error.lineno), error.msg  # The user's code does not compile.
+        place = _place(*line) if line else ""
+        text = _without_secrets(str(said))
         hint = _hint(error, text)
     except BaseException:
         text, hint = "<its text could not be made>", None
     if len(text) > _MAX_TEXT:
         text = text[:_MAX_TEXT] + "..."
-    if not text.isascii():  # A lone surrogate is not UTF-8.
-        text = text.encode(errors="backslashreplace").decode()
-    line = _users_line(error.__traceback__)
-    return (
-        (f"{type(error).__name__}: {text}" if text else type(error).__name__)
-        + (_place(*line) if line else "")
-        + (f"; hint: {hint}" if hint else "")
-    )
+    name = type(error).__name__
+    text = (f"{name}: {text}" if text else name) + place + (f"; hint: {hint}" if hint else "")
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()  # A lone surrogate is not UTF-8.
 
 
 def _users_frames(stack: list[FrameSummary]) -> list[FrameSummary]:

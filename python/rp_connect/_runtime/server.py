@@ -44,15 +44,19 @@ def handle(frame: bytes | memoryview) -> bytes:
             return dumps(None)
         return dumps(getattr(worker, operation)(*arguments))
     except BaseException as error:
-        if isolation.is_fork:
-            isolation.end_fork(error)
-        text = errors.describe(error)
-        if not isinstance(error, errors.StartError | SyntaxError) and (found := host.find()):
-            found.log("error", errors.format_traceback(error))
-        return dumps(text)
+        return dumps(_report(error))
     finally:
         if isolation.is_fork:
             isolation.end_fork()
+
+
+def _report(error: BaseException) -> str:
+    """Return the text of an exception that fails a whole request."""
+    if isolation.is_fork:
+        isolation.end_fork(error)
+    if not isinstance(error, errors.StartError | SyntaxError) and (found := host.find()):
+        found.log("error", errors.format_traceback(error))
+    return errors.describe(error)
 
 
 def _run_followers(worker_ids: tuple[int, ...], items: list[Item], outcomes: list[Outcome]) -> None:
@@ -62,7 +66,10 @@ def _run_followers(worker_ids: tuple[int, ...], items: list[Item], outcomes: lis
         items = _left_by(latest, items)
         if not items or sum(map(len, items)) > _MAX_CHAINED_BYTES or isolation.is_fork:
             return
-        latest = _workers[worker_id].run(items, None, None)
+        try:
+            latest = _workers[worker_id].run(items, None, None)
+        except BaseException as error:  # The steps before it must keep their results.
+            latest = [_report(error)] * len(items)
         outcomes += latest
 
 
