@@ -68,7 +68,6 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 	if in.worker.Opened == true {
 		in.settler = &settler{worker: in.worker}
 	}
-	in.queue.inherit(claimLeftovers(in.heir))
 	in.part = lifecycle.Register(in.drain, in.close)
 	return in, nil
 }
@@ -81,6 +80,7 @@ func (in *input) Connect(ctx context.Context) error {
 	if _, signalled := lifecycle.Signalled(); signalled { // Too late to be drained.
 		return nil
 	}
+	in.queue.inherit(claimLeftovers(in.heir)) // No sooner, or a stream that fails to start would take them.
 	in.started = true
 	if _, err := in.worker.Ask(context.Background(), "start"); err != nil {
 		in.end(err.Error())

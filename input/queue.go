@@ -82,6 +82,8 @@ func (q *queue) announce() {
 // inherit starts the queue with another source's messages. Their numbers are negative, and they share no batch with
 // this source's.
 func (q *queue) inherit(messages []any) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
 	q.messages, q.taken = messages, -int64(len(messages))
 }
 

@@ -49,8 +49,7 @@ func AwaitStream(ctx context.Context, path []string) bool {
 		isOurs := func(status service.ConnectionStatus) bool {
 			return len(status.Path()) > 0 && &status.Path()[0] == &path[0]
 		}
-		// The parent of an input that comes and goes may not list it.
-		if !LastsAsLongAsStream(path) || slices.ContainsFunc(running, isOurs) {
+		if !isListed(path) || slices.ContainsFunc(running, isOurs) {
 			return true
 		}
 		runtime.GC() // Which closes the processors that were forgotten with it.

@@ -136,6 +136,20 @@ def test_an_update_hands_what_a_broken_output_rejected_to_the_new_one(server, tm
     assert sorted(seen) == list(range(len(seen)))
 
 
+@pytest.mark.parametrize("in_sequence", [False, True])
+def test_an_update_that_fails_to_start_takes_nothing_from_the_next(server, tmp_path, in_sequence):
+    source = python(TAKING, close="import time; time.sleep(0.3)")
+    source = {"sequence": {"inputs": [source]}} if in_sequence else source
+    send(server, "POST", "queue", stream(source, output=BROKEN))
+    wait_until(lambda: "ZeroDivisionError" in logged(server))
+    assert server.api.put("queue", json=stream(source, python("pass", init="1 / 0"), output=DROP)).is_error
+    send(server, "POST", "queue", stream(source, output=to_file("out")))
+    wait_until(lambda: len(lines(tmp_path / "out")) > 1000)
+    assert server.stop() == 0
+    seen = lines(tmp_path / "out")
+    assert sorted(seen) == list(range(len(seen)))
+
+
 COUNTED = recording(
     "given", "given = 0\ndef read():\n  global given\n  while True: yield (given := given + 1)", close="record(given)"
 )
