@@ -80,7 +80,7 @@ func (in *input) Connect(ctx context.Context) error {
 	if _, signalled := lifecycle.Signalled(); signalled { // Too late to be drained.
 		return nil
 	}
-	in.queue.inherit(claimLeftovers(in.heir)) // No sooner, or a stream that fails to start would take them.
+	in.queue.inherit(claimLeftovers(in.heir)) // No sooner, or a stream that fails to start would take the leftovers.
 	in.started = true
 	if _, err := in.worker.Ask(context.Background(), "start"); err != nil {
 		in.end(err.Error())

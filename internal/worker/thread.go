@@ -92,29 +92,49 @@ func (t *thread) next(arrivals *spinner) *pendingCall {
 // run returns the reply to a request, and tells its caller's own spinner how long Python took.
 func (t *thread) run(ctx context.Context, request []byte, own *spinner) ([]byte, error) {
 	call := &pendingCall{request: request, sent: clock()}
-	if len(t.calls) > 0 || !t.handed.CompareAndSwap(awaitingCall, call) { // It must not overtake a queued call.
-		select {
-		case t.calls <- call:
-		default:
-			select {
-			case t.calls <- call:
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
-		}
+	if err := t.submit(ctx, call); err != nil {
+		return nil, err
 	}
-	if !t.replies.until(spinLimit, call.answered.Load, runtime.Gosched) {
-		done := make(chan struct{})
-		if call.done.Store(&done); !call.answered.Load() {
-			select {
-			case <-done:
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
-		}
+	if err := t.await(ctx, call); err != nil {
+		return nil, err
 	}
 	own.observe(call.took - time.Duration(len(request))*quickPerByte)
 	return call.reply, call.err
+}
+
+// submit hands a call straight to a spinning thread, unless it would overtake a queued one. Otherwise it queues it.
+func (t *thread) submit(ctx context.Context, call *pendingCall) error {
+	if len(t.calls) == 0 && t.handed.CompareAndSwap(awaitingCall, call) {
+		return nil
+	}
+	select {
+	case t.calls <- call:
+		return nil
+	default:
+	}
+	select {
+	case t.calls <- call:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t *thread) await(ctx context.Context, call *pendingCall) error {
+	if t.replies.until(spinLimit, call.answered.Load, runtime.Gosched) {
+		return nil
+	}
+	done := make(chan struct{})
+	call.done.Store(&done)
+	if call.answered.Load() { // The thread may have looked for done before it was set.
+		return nil
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // stop ends the thread once it is idle.
