@@ -62,6 +62,7 @@ func Serve(ctx context.Context, config *Config, log *service.Logger, listening f
 		return err
 	}
 	server := grpc.NewServer(append(options,
+		grpc.ChainUnaryInterceptor(answerBeforeDeadline),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.StaticStreamWindowSize(windowBytes),
 		grpc.StaticConnWindowSize(windowBytes),
