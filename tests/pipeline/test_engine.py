@@ -38,8 +38,15 @@ def numbers(count=0, mapping="root = counter()", **options):
     return Input({"generate": {"mapping": mapping, "count": count, "interval": ""}}, **options)
 
 
+def is_engine(child):
+    try:
+        return "link" in child.cmdline()
+    except psutil.NoSuchProcess:  # It has exited since it was listed, or is a zombie.
+        return False
+
+
 def engines():
-    return [child for child in psutil.Process().children() if child.status() != "zombie" and "link" in child.cmdline()]
+    return list(filter(is_engine, psutil.Process().children()))
 
 
 @pytest.fixture(autouse=True)
