@@ -13,10 +13,10 @@ FOLDER = Path(__file__).resolve().parent.parent / "docs/reference"
 NOTICE = "<!-- Written by `make generate`, from the config specs. -->"
 # Our components, by the engine's name for their kind. Names after the first are aliases.
 COMPONENTS = {
-    "inputs": ["python", "redpanda kafka_franz", "amqp_0_9"],
+    "inputs": ["python", "file", "csv", "stdin", "redpanda kafka_franz", "amqp_0_9"],
     "processors": ["python", "schema_registry_decode", "schema_registry_encode"],
-    "outputs": ["python", "redpanda kafka_franz", "amqp_0_9"],
-    "scanners": ["batched_lines"],
+    "outputs": ["python", "file", "stdout", "redpanda kafka_franz", "amqp_0_9"],
+    "scanners": ["lines", "batched_lines", "csv", "json_documents", "json_array"],
     "metrics": ["prometheus"],
 }
 
@@ -45,9 +45,9 @@ def _sections(spec: Spec, aliases: list[str]) -> Iterator[str]:
     yield from (f"# The `{spec['name']}` {spec['type'].replace('metrics', 'metrics exporter')}", NOTICE)
     yield from (_markdown(spec["summary"]), _markdown(spec.get("description", "")))
     yield from (f"`{alias}` is another name for it." for alias in aliases)
-    yield "## Fields"
-    heading = ["| Field | Type | Default | Meaning | Example |", "| --- | --- | --- | --- | --- |"]
-    yield "\n".join([*heading, *_rows(spec["config"]["children"], "")])
+    if fields := spec["config"].get("children"):
+        heading = ["| Field | Type | Default | Meaning | Example |", "| --- | --- | --- | --- | --- |"]
+        yield from ("## Fields", "\n".join([*heading, *_rows(fields, "")]))
     for example in spec.get("examples", ()):
         yield from (f"## Example: {example['title']}", _markdown(example["summary"]))
         yield f"```yaml\n{example['config'].strip()}\n```"

@@ -228,8 +228,8 @@ def test_a_first_connection_that_keeps_failing_raises(link, kind, free_port):
         (["good", "absent"], {"lines": {}}, "absent: no such file"),
         (["."], {"lines": {}}, "is a directory"),
         (["cut.gz"], {"decompress": {"algorithm": "gzip", "into": {"lines": {}}}}, "unexpected EOF"),
-        (["good"], {"lines": {"max_buffer_size": 4}}, "token too long"),
-        (["good"], {"batched_lines": {"max_buffer_size": 4}}, "Line 2 of .*good was left out"),
+        (["good"], {"lines": {"max_buffer_size": 4}}, "good, line 2: it is longer than max_buffer_size"),
+        (["good"], {"batched_lines": {"max_buffer_size": 4}}, "good, line 2: it is longer than max_buffer_size"),
     ],
 )
 def test_a_file_that_cannot_be_read_to_its_end_raises(link, tmp_path, names, scanner, cause):
@@ -237,7 +237,7 @@ def test_a_file_that_cannot_be_read_to_its_end_raises(link, tmp_path, names, sca
     (tmp_path / "cut.gz").write_bytes(gzip.compress(b"1\n2\n")[:-6])
     files = {"file": {"paths": [tmp_path / name for name in names], "scanner": scanner}}
     for config in [files, {"broker": {"inputs": [files]}}] if "absent" in names else [files]:
-        with pytest.raises(ConnectError, match=cause):
+        with pytest.raises(LinkError, match=cause):
             for batch in link.input(config, connect_timeout=3600):
                 batch.ack()
 

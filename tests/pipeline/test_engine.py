@@ -137,16 +137,16 @@ def test_a_retried_processor_takes_each_record_alone_and_repeats_only_those_that
 def test_a_pattern_that_matches_no_file_is_named(tmp_path, caplog):
     (tmp_path / "a.txt").write_text("1\n")
     some, none = tmp_path / "*.txt", tmp_path / "**/*.json"
-    with pytest.raises(SourceError, match=r"no file matches .*\*\.json"):
-        collect(Input({"file": {"paths": [none]}}))
-    for config, expected in [
-        ({"file": {"paths": [some, none]}}, [1]),
-        ({"sequence": {"inputs": [{"file": {"paths": [none]}}, {"file": {"paths": [some]}}]}}, [1]),
-        ({"file": {"paths": [none], "delete_on_finish": True}}, []),
+    for config in [
+        {"file": {"paths": [none]}},
+        {"file": {"paths": [some, none]}},
+        {"sequence": {"inputs": [{"file": {"paths": [none]}}, {"file": {"paths": [some]}}]}},
     ]:
-        caplog.clear()
-        assert collect(Input(config)) == expected
-        assert caplog.messages == [f'no file matches "{none}"']
+        with pytest.raises(SourceError, match=r"no file matches .*\*\.json"):
+            collect(Input(config))
+    caplog.clear()
+    assert collect(Input({"file": {"paths": [none], "delete_on_finish": True}})) == []
+    assert set(caplog.messages) == {f'no file matches "{none}"'}
 
 
 def test_each_part_works_alone(tmp_path):

@@ -18,12 +18,3 @@ def test_a_batch_does_not_wait_for_more_lines(start_config, wait_until):
     engine.send("way\n")
     wait_until(lambda: "halfway/1" in engine.output())
     assert engine.stop() == 0
-
-
-def test_a_line_past_the_limit_is_named_and_its_file_is_kept(run_config, tmp_path):
-    (tmp_path / "in.txt").write_text("a\ntoo long\nb\n")
-    scanner = {"batched_lines": {"max_buffer_size": 4}}
-    result = run_config(config({"file": {"paths": ["in.txt"], "scanner": scanner, "delete_on_finish": True}}))
-    assert result.stdout.split() == ["a/2", "b/2"]
-    assert "Line 2 of in.txt was left out: it is longer than max_buffer_size (4 bytes)" in result.stderr
-    assert (tmp_path / "in.txt").exists()

@@ -1,0 +1,74 @@
+package files
+
+import (
+	"context"
+	"errors"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/redpanda-data/benthos/v4/public/service/codec"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
+)
+
+// This file holds what the `file`, `csv` and `stdin` inputs share.
+
+const (
+	fieldScanner   = "scanner"
+	fieldMaxBuffer = "max_buffer"
+)
+
+// scannerFields returns the fields that readScanner reads.
+func scannerFields() []*service.ConfigField {
+	return []*service.ConfigField{
+		service.NewScannerField(fieldScanner).
+			Description("How the bytes are split into messages. `rp-connect-python list scanners` names the choices.").
+			Default(map[string]any{"lines": map[string]any{}}).Example(map[string]any{"csv": map[string]any{}}).Optional(),
+		service.NewStringField(fieldCodec).
+			Description("Deprecated: use `scanner`. If set, one of the engine's older readers takes the scanner's place.").
+			Example("gzip/lines").Optional().Deprecated(),
+		service.NewIntField(fieldMaxBuffer).
+			Description("Deprecated: the longest line that `codec` reads, in bytes.").
+			Default(1_000_000).Deprecated(),
+	}
+}
+
+func readScanner(conf *service.ParsedConfig) (opener, error) {
+	creator, err := codec.DeprecatedCodecFromParsed(conf)
+	if err != nil {
+		return nil, err
+	}
+	return openerOf(creator.Create), nil
+}
+
+func replayField() *service.ConfigField {
+	return service.NewBoolField(service.AutoRetryNacksToggleFieldName).
+		Description("Whether a message that the output rejects is sent again until it is delivered. If not, it is dropped.").
+		Default(true).Example(false)
+}
+
+// adopt hands an input to delivery. drain is nil if the input reads only regular files, which a later run can read again.
+func adopt(
+	input service.BatchInput, conf *service.ParsedConfig, resources *service.Resources, drain func(),
+) (service.BatchInput, error) {
+	replay, err := conf.FieldBool(service.AutoRetryNacksToggleFieldName)
+	if err != nil {
+		return nil, err
+	}
+	rules := delivery.Rules{Replay: replay, Rewinds: drain == nil, ReadsLines: true, Place: placeOf, Drain: drain}
+	return delivery.Adopt(input, resources, rules), nil
+}
+
+// inputError returns what ReadBatch reports for an error of its last source.
+func inputError(err error) error {
+	switch {
+	case isCleanEnd(err), errors.Is(err, errDrained):
+		return service.ErrEndOfInput
+	case isContextError(err):
+		return err
+	}
+	return delivery.Fatal(err)
+}
+
+func isContextError(err error) bool {
+	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}

@@ -1,0 +1,158 @@
+package files
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+const jsonRules = "A message is the value's own text without white space, so its keys keep their order and its numbers " +
+	"stay exact. JSON that is invalid or cut off is a read error."
+
+// As in the engine's own parser, a key may repeat and a string may hold half of a surrogate pair.
+var lenientJSON = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+
+func jsonSpec(summary string) *service.ConfigSpec {
+	return service.NewConfigSpec().Stable().Summary(summary).Description(jsonRules).
+		Field(service.NewObjectField("").Default(map[string]any{}))
+}
+
+func init() {
+	service.MustRegisterBatchScannerCreator("json_documents",
+		jsonSpec("Reads a message from each of a series of JSON values, which may span lines."),
+		func(*service.ParsedConfig, *service.Resources) (service.BatchScannerCreator, error) {
+			return format(func(source io.Reader, path string) batchReader { return newJSONReader(source, path).nextDocument }), nil
+		})
+	service.MustRegisterBatchScannerCreator("json_array",
+		jsonSpec("Reads a message from each item of a JSON array, or of several that follow one another."),
+		func(*service.ParsedConfig, *service.Resources) (service.BatchScannerCreator, error) {
+			return format(func(source io.Reader, path string) batchReader { return newJSONReader(source, path).nextItem }), nil
+		})
+}
+
+type jsonReader struct {
+	decoder *jsontext.Decoder
+	text    *jsonText
+	path    string
+	items   int
+}
+
+func newJSONReader(source io.Reader, path string) *jsonReader {
+	text := &jsonText{source: source}
+	return &jsonReader{decoder: jsontext.NewDecoder(text, lenientJSON...), text: text, path: path}
+}
+
+func (r *jsonReader) nextDocument() (service.MessageBatch, error) {
+	value, start, err := r.readValue()
+	if err != nil {
+		return nil, err
+	}
+	return service.MessageBatch{withOrigin(service.NewMessage(value), r.path, start)}, nil
+}
+
+func (r *jsonReader) nextItem() (service.MessageBatch, error) {
+	for r.decoder.StackDepth() == 0 || r.decoder.PeekKind() == ']' {
+		isBetweenArrays := r.decoder.StackDepth() == 0
+		token, err := r.decoder.ReadToken()
+		if err != nil {
+			return nil, r.locate(err)
+		}
+		if isBetweenArrays && token.Kind() != '[' {
+			return nil, positionError{r.text.lineAt(r.decoder.InputOffset()),
+				errors.New("the JSON is not an array: use the `json_documents` scanner for values that follow one another")}
+		}
+	}
+	value, _, err := r.readValue()
+	if err != nil {
+		return nil, err
+	}
+	if value.Kind() == '0' && len(r.decoder.UnreadBuffer()) == 0 {
+		return r.nextItem() // The source ends with this number, which may lack digits. The next read says so.
+	}
+	r.items++ // A whole array is often on one line, so the line would not find the item.
+	return service.MessageBatch{withOrigin(service.NewMessage(value), r.path, position{unitItem, r.items})}, nil
+}
+
+// readValue returns the next value, compacted, and the line on which it starts.
+func (r *jsonReader) readValue() (jsontext.Value, position, error) {
+	value, err := r.decoder.ReadValue()
+	if err != nil {
+		return nil, position{}, r.locate(err)
+	}
+	start := r.text.lineAt(r.decoder.InputOffset() - int64(len(value)))
+	if !utf8.Valid(value) {
+		return nil, start, positionError{start, errors.New("the text is not UTF-8: save it as UTF-8, " +
+			"or read the file with `rp_connect.pipeline.JSONSource` in a `python` input")}
+	}
+	value = value.Clone()
+	return value, start, value.Compact(lenientJSON...)
+}
+
+// locate adds the line to an error of the decoder's.
+func (r *jsonReader) locate(err error) error {
+	if isCleanEnd(err) {
+		return err
+	}
+	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
+	if !isSyntax {
+		return positionError{r.text.lineAt(r.text.size()), r.text.err}
+	}
+	cause := fmt.Errorf("invalid JSON: %w", syntax.Err)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		cause = errors.New("the JSON is cut off")
+	}
+	if r.items > 0 {
+		cause = fmt.Errorf("after item %d, %w", r.items, cause)
+	}
+	return positionError{r.text.lineAt(syntax.ByteOffset), cause}
+}
+
+// jsonText is what the decoder reads. It keeps the latest text, to turn the decoder's offsets into lines.
+type jsonText struct {
+	source    io.Reader
+	isOpen    bool
+	err       error        // From the source.
+	counted   int64        // The offset up to which line breaks are counted.
+	breaks    int          // How many come before that.
+	uncounted bytes.Buffer // The text after that.
+}
+
+func (t *jsonText) Read(buffer []byte) (n int, err error) {
+	if !t.isOpen {
+		t.isOpen = true
+		t.source, t.err = openTextAfterMark(t.source)
+	}
+	if t.err == nil {
+		n, t.err = t.source.Read(buffer)
+		t.uncounted.Write(buffer[:n])
+	}
+	return n, t.err
+}
+
+func (t *jsonText) size() int64 { return t.counted + int64(t.uncounted.Len()) }
+
+// lineAt returns the line of an offset. Offsets must be asked for in order.
+func (t *jsonText) lineAt(offset int64) position {
+	passed := t.uncounted.Next(int(max(offset-t.counted, 0)))
+	t.counted += int64(len(passed))
+	t.breaks += bytes.Count(passed, []byte("\n"))
+	return position{unitLine, t.breaks + 1}
+}
+
+// openTextAfterMark is openText, without the byte-order mark of UTF-8.
+func openTextAfterMark(source io.Reader) (io.Reader, error) {
+	text, err := openText(source)
+	if err != nil {
+		return nil, err
+	}
+	first, _, err := text.ReadRune()
+	if err == nil && string(first) != byteOrderMark {
+		err = text.UnreadRune()
+	}
+	return text, err
+}
