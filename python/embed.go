@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 )
 
-//go:embed rp_connect/*.py rp_connect/*/*.py
+//go:embed rp_connect/*.py rp_connect/*/*.py rp_connect/*/*/*.py
 var sources embed.FS
 
 // Bootstrap is the first code that each interpreter and child process runs.

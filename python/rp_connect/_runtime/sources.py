@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import sys
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
@@ -44,6 +45,8 @@ class Source:
         self.items: Iterator[Any] | AsyncIterator[Any]
         if isinstance(target, AsyncIterable):
             self.items = aiter(target)
+        elif _is_file_source(target):
+            self.items = _file_items(target)
         elif isinstance(target, Iterable) and not _is_one_message(target):
             self.items = iter(target)
         elif hasattr(type(target), "__next__"):
@@ -69,6 +72,8 @@ class Source:
                 continue
             if item is None:
                 return
+            if _is_file_source(item):
+                item = _file_items(item)
             if type(item) is GeneratorType:
                 yield from item
                 return
@@ -88,6 +93,10 @@ class Source:
                 await asyncio.sleep(self._next_delay(error))
                 continue
             if item is None:
+                return
+            if _is_file_source(item):
+                for each in _file_items(item):
+                    yield each
                 return
             if item is result:
                 try:
@@ -111,6 +120,20 @@ def _is_one_message(target: Any) -> bool:
     return (
         isinstance(target, str | bytes | bytearray | memoryview | Mapping) or classify(type(target))[0] in _ONE_MESSAGE
     )
+
+
+def _is_file_source(target: Any) -> bool:
+    """Whether an object is a CSVSource or a JSONSource. Their package is slow to import, so only the user does that."""
+    module = sys.modules.get("rp_connect.pipeline._files.sources")
+    return isinstance(target, getattr(module, "FileSource", ()))
+
+
+def _file_items(source: Iterable[Any]) -> Iterator[Any]:
+    import json
+
+    for record in source:
+        # As items, JSON's null would be skipped, and its strings would lose their quotes.
+        yield json.dumps(record).encode() if record is None or type(record) is str else record
 
 
 def _is_indexed(target: Any) -> bool:

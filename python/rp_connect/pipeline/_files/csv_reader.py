@@ -5,12 +5,13 @@ import io
 import logging
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
 from rp_connect.pipeline._calls import compiled
 from rp_connect.pipeline._files.csv_layout import find_layout
-from rp_connect.pipeline._files.text import located
+from rp_connect.pipeline._files.text import gathered, located
 
 MAX_FIELD = 1 << 24
 
@@ -18,8 +19,7 @@ Row = dict[str, str]
 
 # A dict display is twice as fast as dict(zip(...)), so these are compiled for the header.
 _FROM_READER = """\
-def function(reader, position, last_line):
-    rows = []
+def function(reader, position, last_line, rows):
     for cells in reader:
         if len(cells) == {width} and cells[0].strip():
             {values}, = cells
@@ -29,7 +29,6 @@ def function(reader, position, last_line):
         position.row_ended = line = reader.line_num
         if line >= last_line:
             break
-    return rows
 """
 _FROM_CELLS = """\
 def function(cells):
@@ -76,7 +75,7 @@ class CSVReader:
         from_reader, from_cells = self._compile(_FROM_READER), self._compile(_FROM_CELLS)
         while True:
             if self._reader.line_num < self._queued:
-                yield self._guarded(lambda: from_reader(self._reader, self, self._queued))
+                yield from gathered(partial(self._guarded, from_reader, self._reader, self, self._queued))
             elif (text := next(self._blocks, None)) is None:
                 break
             elif cells := self._split(text):
@@ -153,7 +152,7 @@ class CSVReader:
                 raise located(self._name, self._line, f"the header {cause}")
         return names
 
-    def _compile(self, template: str) -> Callable[..., list[Row]]:
+    def _compile(self, template: str) -> Callable[..., Any]:
         places = range(len(self.header))
         code = template.format(
             width=len(self.header),
@@ -179,9 +178,9 @@ class CSVReader:
             self._first_short = self._first_short or self._line
         return [dict(zip(self.header, cells + [""] * (width - len(cells)), strict=False))]
 
-    def _guarded(self, read: Callable[[], Any]) -> Any:
+    def _guarded(self, read: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return read()
+            return read(*arguments)
         except csv.Error as error:
             if "expected after" in str(error):
                 cause = 'text follows a closing quote; a quote inside a quoted field must be doubled ("")'

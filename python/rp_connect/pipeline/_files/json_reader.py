@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rp_connect._runtime.values import fast_decode
-from rp_connect.pipeline._files.text import located
+from rp_connect.pipeline._files.text import gathered, located
 
 MAX_VALUE = 1 << 28
 # A first line this long that opens an array is taken for the whole file, and not for one of many lines.
@@ -45,6 +45,8 @@ class JSONReader:
         self._at = 0
         self._lines_before = 0
         self._ended = False
+        self._in_array = False
+        self._seam = ""
 
     def __iter__(self) -> Iterator[list[Any]]:
         first = self._peek()
@@ -64,24 +66,29 @@ class JSONReader:
         if self._peek() == "]":
             self._at += 1
             return
-        seam = ""
-        while True:
-            records = self._items_before(seam) if seam else []
-            # What the cut left, and the item that crosses into the next block, are read singly.
-            block, enough = self._text, len(records) + (_SINGLY if seam else 1)
-            while block is self._text and len(records) < enough:
-                records.append(self._value())
-                text, end = self._text, self._at
-                if (separator := self._peek()) not in (",", "]"):
-                    raise self._error("expected ',' or ']'" if separator else "the array is never closed")
-                self._at += 1
-                if separator == "]":
-                    yield records
-                    return
-                if self._peek() and text is self._text:
-                    # What lies between two items, such as `}, {"id"`, shows where a later block may be cut.
-                    seam = text[end - 1 : self._at + 5] if text[self._at] == "{" else text[end : self._at]
-            yield records
+        self._in_array = True
+        while self._in_array:
+            yield from gathered(self._add_items)
+
+    def _add_items(self, records: list[Any]) -> None:
+        if self._seam:
+            records += self._items_before(self._seam)
+        # What the cut left, and the item that crosses into the next block, are read singly.
+        block, enough = self._text, len(records) + (_SINGLY if self._seam else 1)
+        while self._in_array and block is self._text and len(records) < enough:
+            value = self._value()
+            text, end = self._text, self._at
+            separator = self._peek()
+            # A number that no separator follows may have been cut short.
+            if separator in (",", "]") or not isinstance(value, int | float):
+                records.append(value)
+            if separator not in (",", "]"):
+                raise self._error("expected ',' or ']'" if separator else "the array is never closed")
+            self._at += 1
+            self._in_array = separator == ","
+            if self._in_array and self._peek() and text is self._text:
+                # What lies between two items, such as `}, {"id"`, shows where a later block may be cut.
+                self._seam = text[end - 1 : self._at + 5] if text[self._at] == "{" else text[end : self._at]
 
     def _items_before(self, seam: str) -> list[Any]:
         """Decode all the items up to the last `seam` in one call. A cut inside an item cannot be valid JSON."""
@@ -110,13 +117,15 @@ class JSONReader:
                 self._at = max(end, self._at)
             except Exception:
                 pass  # Values of several lines, NaN, or a fault: each is for the careful reading below.
-            if not records:
-                block = self._text
-                while not records or (len(records) < _SINGLY and block is self._text and self._has_more()):
-                    records.append(self._value())
-                    self._require_line_end(records[-1])
+            yield from [records] if records else gathered(self._add_values)
             has_lines = self._text.startswith(("\n", "\r\n"), self._at) or self._text.endswith("\n", 0, self._at)
-            yield records
+
+    def _add_values(self, records: list[Any]) -> None:
+        block = self._text
+        while not records or (len(records) < _SINGLY and block is self._text and self._has_more()):
+            value = self._value()
+            self._require_line_end(value)
+            records.append(value)
 
     def _end_of_line(self) -> int:
         """Read on through a long line, and return where the next starts, or 0."""

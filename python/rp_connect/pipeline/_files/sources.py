@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, closing
 from pathlib import Path
+from typing import Any
 
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ConfigurationError, require_count
@@ -33,6 +34,12 @@ class FileSource(BaseSource):
 
     def _parse(self, ctx: PipelineContext) -> Generator[Records, None, None]:
         raise NotImplementedError
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        """Yield the records without a pipeline, as for a `python` input."""
+        with closing(self._parse(PipelineContext(type(self).__name__))) as lists:
+            for records in lists:
+                yield from records
 
     async def read_lists(self, ctx: PipelineContext, feed: Feed) -> AsyncGenerator[Records, None]:
         if not self.finite:

@@ -4,11 +4,12 @@ import codecs
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from rp_connect.pipeline._errors import ConfigurationError, SourceError
 
@@ -27,6 +28,18 @@ _NOT_TEXT = {
 def located(name: object, line: int, cause: str) -> SourceError:
     """Return the error for a fault at a line of a file."""
     return SourceError(f"{name}, line {line}: {cause}", {"path": str(name), "line": line})
+
+
+def gathered(fill: Callable[[list[Any]], object]) -> Iterator[list[Any]]:
+    """Yield the list that `fill` appends records to. If it meets a fault, the records before that come first."""
+    records: list[Any] = []
+    try:
+        fill(records)
+    except SourceError:
+        if records:
+            yield records
+        raise
+    yield records
 
 
 def require_encoding(encoding: str | None) -> None:

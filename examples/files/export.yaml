@@ -1,0 +1,16 @@
+# Reads a spreadsheet's export, which has a title and semicolons.
+input:
+  python:
+    script: |
+      from rp_connect.pipeline import CSVSource
+
+      read = CSVSource("examples/files/export.csv")
+
+pipeline:
+  threads: 1
+
+output:
+  stdout: {}
+
+http:
+  enabled: false
