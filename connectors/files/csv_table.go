@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -72,16 +73,26 @@ func (t *csvTable) nextRow() (csvRecord, error) {
 			return first, err
 		}
 	}
-	return t.dialect.read(t.lines)
+	return t.readRecord()
+}
+
+// readRecord passes over lines such as `,,,` in a file with a header, as that is how a spreadsheet saves a blank row.
+func (t *csvTable) readRecord() (csvRecord, error) {
+	for {
+		record, err := t.dialect.read(t.lines)
+		if err != nil || !t.hasHeader || strings.Trim(record.firstLine, t.dialect.delimiter) != "" {
+			return record, err
+		}
+	}
 }
 
 // readFirst reads the first record, which sets the layout of the rest.
 func (t *csvTable) readFirst() (csvRecord, error) {
-	first, err := t.dialect.read(t.lines)
+	first, err := t.readRecord()
 	if declared := sepLine.FindStringSubmatch(first.firstLine); declared != nil && err == nil {
 		t.delimiter = cmp.Or(t.delimiter, declared[1])
 		t.dialect.delimiter = t.delimiter
-		first, err = t.dialect.read(t.lines)
+		first, err = t.readRecord()
 	}
 	if err != nil {
 		return first, err
@@ -98,7 +109,7 @@ func (t *csvTable) readFirst() (csvRecord, error) {
 	return first, nil
 }
 
-// checkLayout refuses a first record that shows the file to have other line endings or another delimiter.
+// checkLayout refuses a first record that shows the file to have other line endings or other separators.
 func (t *csvTable) checkLayout(first csvRecord) error {
 	if errors.Is(first.fault, errNotUTF8) {
 		return nil
@@ -118,6 +129,9 @@ func (t *csvTable) checkLayout(first csvRecord) error {
 				delimiter, t.dialect.delimiter, t.delimiterField, csvSourceHint)
 		}
 	}
+	if isSplit && !slices.ContainsFunc(first.cells[1:], func(name string) bool { return !strings.HasPrefix(name, " ") }) {
+		return fmt.Errorf("a space follows each comma: set `%s: \",\"` to keep the spaces, %s", t.delimiterField, csvSourceHint)
+	}
 	return nil
 }
 
@@ -127,7 +141,9 @@ func (t *csvTable) setNames(names []string) error {
 	}
 	seen := make(map[string]bool, len(names))
 	for _, name := range names {
-		if seen[name] {
+		if seen[name] && name == "" {
+			return errors.New("the header has two columns with no name: " + titleHint)
+		} else if seen[name] {
 			return fmt.Errorf("the header has two columns named %q: rename one, or set `%s: false`", name, fieldParseHeaderRow)
 		}
 		seen[name] = true
@@ -147,7 +163,7 @@ func (t *csvTable) checkWidth(cells []string) error {
 	} else if t.hasHeader && strings.Join(cells[len(t.names):], "") != "" {
 		fault = errors.New("a cell has a value, and the header has no name for its column")
 	}
-	if fault != nil && t.rows == 0 {
+	if fault != nil && (t.rows == 0 || len(t.names) == 1) {
 		return fmt.Errorf("%w: %s", fault, titleHint)
 	}
 	return fault

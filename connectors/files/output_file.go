@@ -75,7 +75,7 @@ func (o *fileOutput) WriteBatch(_ context.Context, batch service.MessageBatch) e
 			failures = service.NewBatchError(batch, err)
 		}
 		for _, i := range indexes {
-			failures.Failed(i, err)
+			failures = failures.Failed(i, err)
 		}
 	}
 	var paths []string

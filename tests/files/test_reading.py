@@ -176,10 +176,11 @@ def test_an_empty_file_has_no_messages(run_config, tmp_path, scanner):
     [(stdin(), "1\n2"), (file("/dev/stdin"), "1\n2"), (stdin(DOCUMENTS), "1\n["), (stdin(ARRAY), "[1,")],
 )
 def test_a_signal_stops_a_run_that_waits_for_the_rest_of_a_message(start_config, wait_until, source, text):
-    engine = start_config(config(source))
+    # A `python` input gives nothing until the process is handling signals.
+    engine = start_config(config({"broker": {"inputs": [source, python("read = [1]")]}}))
     engine.send(text)
-    wait_until(engine.output)
-    assert (engine.stop(), printed(engine)) == (0, "1\n")
+    wait_until(lambda: printed(engine) == "1\n1\n")
+    assert (engine.stop(), printed(engine)) == (0, "1\n1\n")
 
 
 def test_a_named_pipe_is_read_once_it_has_a_writer(start_config, tmp_path):

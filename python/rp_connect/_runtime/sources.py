@@ -128,7 +128,7 @@ def _is_file_source(target: Any) -> bool:
     return isinstance(target, getattr(module, "FileSource", ()))
 
 
-def _file_items(source: Iterable[Any]) -> Iterator[Any]:
+def _file_items(source: Any) -> Iterator[Any]:
     import json
 
     for record in source:
