@@ -3,7 +3,6 @@ package output
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -13,14 +12,16 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/batching"
 	"github.com/rp-connect-python/rp-connect-python/internal/component"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
-	"github.com/rp-connect-python/rp-connect-python/internal/replay"
 )
 
-func init() {
-	spec := component.Spec(component.Output).
+func init() { service.MustRegisterBatchOutput("python", spec(), newOutput) }
+
+func spec() *service.ConfigSpec {
+	return component.Spec(component.Output).
 		Summary("Hands each message to Python.").
-		Description("A message is acknowledged when the code returns. An exception rejects that message alone, "+
-			"or under `batch` its whole batch.").
+		Description("A message is acknowledged when the code returns. An exception rejects that message alone: under `batch`, "+
+			"the code is called again on halves of the batch to find it. After a connection error, `connect` runs and the "+
+			"message is tried again.").
 		Fields(
 			component.Scalar("max_in_flight").
 				Description("How many batches are written at once. The default is 1 for each worker, or `concurrency` for each "+
@@ -31,14 +32,13 @@ func init() {
 		Example("SQLite", "Stores each message in a table.", `
 output:
   python:
-    init: |
+    connect: |
       import sqlite3
       db = sqlite3.connect("events.db", isolation_level=None)
       db.execute("create table if not exists event (id, body)")
     script: db.execute("insert into event values (?, ?)", [this["id"], content()])
     close: db.close()
 `)
-	service.MustRegisterBatchOutput("python", spec, newOutput)
 }
 
 // replayDelay is more than the longest that the engine holds a rejected message before it replays it.
@@ -46,6 +46,9 @@ const replayDelay = 2 * time.Second
 
 type output struct {
 	*component.Runner
+	log *service.Logger
+	// takesBatches is `batch: true`.
+	takesBatches bool
 	// isOnly is true with no fallback, switch or broker around the output, so that nothing else takes its rejections.
 	isOnly bool
 	// rejectedAt is when it last rejected a message, unless a later write may have been the replay.
@@ -72,7 +75,10 @@ func newOutput(conf *service.ParsedConfig, resources *service.Resources) (
 	} else if runner.IsAsync() {
 		maxInFlight *= settings.Concurrency
 	}
-	out := &output{Runner: runner, isOnly: slices.Equal(settings.Path, []string{"output"})}
+	out := &output{
+		Runner: runner, log: resources.Logger(), takesBatches: config.Batch,
+		isOnly: slices.Equal(settings.Path, []string{"output"}),
+	}
 	return out, policy, maxInFlight, nil
 }
 
@@ -93,22 +99,12 @@ func (o *output) write(ctx context.Context, batch service.MessageBatch) error {
 	if err != nil {
 		return err
 	}
-	var rejections *service.BatchError
-	for i, outcome := range result.Outcomes {
-		if text, failed := outcome.(string); failed {
-			if len(batch) == 1 {
-				return errors.New(text)
-			}
-			if rejections == nil {
-				rejections = service.NewBatchError(batch, errors.New(text))
-			}
-			_ = rejections.Failed(i, errors.New(text))
-		}
+	if o.takesBatches && shouldSplit(result.Outcomes) {
+		o.log.Warnf("Writing a batch of %d messages again in halves, after %v", len(batch), result.Outcomes[0])
+		halves := halving{run: o.Run, splitsLeft: maxSplits}
+		return batchError(batch, halves.writeHalves(ctx, batch))
 	}
-	if rejections != nil {
-		return replay.Rejection(rejections)
-	}
-	return nil
+	return batchError(batch, errorsOf(result.Outcomes, o.takesBatches && len(batch) > 1))
 }
 
 func (o *output) Close(ctx context.Context) error {

@@ -9,7 +9,7 @@ output:
     batching:
       count: 500
       period: 100ms
-    init: |
+    connect: |
       import sqlite3
 
       db = sqlite3.connect("orders.db")

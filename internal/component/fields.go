@@ -25,7 +25,9 @@ func Spec(kind Kind) *service.ConfigSpec {
 	} else {
 		spec.Fields(poolFields(kind)...)
 	}
-	if kind != Output {
+	if kind == Output {
+		spec.Fields(connectionFields()...)
+	} else {
 		spec.Field(service.NewStringField("serializer").
 			Description("How a result becomes a message. `bloblang` writes bytes and strings as they are, and all else as JSON. " +
 				"`pickle` writes a pickle, for `unpickle()`. `none` hands the object itself to later Python components, " +
@@ -76,8 +78,8 @@ func poolFields(kind Kind) []*service.ConfigField {
 	}
 	return []*service.ConfigField{
 		service.NewStringField("init").
-			Description("Python that runs once in each worker, before any message. The names that it binds last.").
-			Example("import sqlite3\ndb = sqlite3.connect(\"shop.db\")").Optional(),
+			Description("Python that runs once in each worker, before any message. Variables that it sets are kept between messages.").
+			Example("import re\nword = re.compile(\"[a-z]+\")").Optional(),
 		Scalar("workers").
 			Description(workers + ".").
 			Example(4).Optional(),
@@ -91,6 +93,21 @@ func poolFields(kind Kind) []*service.ConfigField {
 		Scalar("concurrency").
 			Description("How many messages each worker has in flight, when the code uses `await`.").
 			Example(8).Default(defaultConcurrency),
+	}
+}
+
+func connectionFields() []*service.ConfigField {
+	return []*service.ConfigField{
+		service.NewStringField("connect").
+			Description("Python that opens a connection. It runs in each worker after `init`, and again after each connection " +
+				"error, and then the message is tried again. Variables that it sets are kept between messages. " +
+				"A class's `connect()` method does the same.").
+			Example("import psycopg\ndb = psycopg.connect(args[\"url\"], autocommit=True)").Optional(),
+		service.NewStringListField("reconnect_on").
+			Description("The exceptions that are connection errors, by the name of their class or of one of its bases. A name may " +
+				"start with its package. One that does not never matches an error from SQLite.").
+			Example([]any{"ConnectionError", "httpx.TransportError"}).
+			Default([]any{"ConnectionError", "OperationalError", "InterfaceError"}),
 	}
 }
 

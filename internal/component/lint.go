@@ -53,7 +53,7 @@ func lint(kind Kind, fields map[string]any) []any {
 }
 
 func lintCode(settings *Settings) error {
-	if settings.Script == nil && settings.Init+settings.Close == "" && !strings.Contains(settings.Function, ".py:") {
+	if settings.Script == nil && settings.Init+settings.Connect+settings.Close == "" && !strings.Contains(settings.Function, ".py:") {
 		return nil
 	}
 	python, err := cpython.Find(settings.Exe)

@@ -16,6 +16,7 @@ import (
 // Each pipeline thread closes every processor as it ends, while another thread may still have a batch. So Close waits
 // for the batches in hand, and a batch that comes later still opens the workers again. Its own thread then closes them.
 type Runner struct {
+	worker.Facts
 	config *worker.Config
 	mutex  sync.RWMutex
 	open   *openPool
@@ -30,7 +31,11 @@ type openPool struct {
 // NewRunner starts the workers, so that a fault in the code stops the start.
 func NewRunner(config *worker.Config) (*Runner, error) {
 	r := &Runner{config: config}
-	return r, r.ensureOpen(lifecycle.StartContext())
+	if err := r.ensureOpen(lifecycle.StartContext()); err != nil {
+		return nil, err
+	}
+	r.Facts = r.open.Facts
+	return r, nil
 }
 
 func (r *Runner) ensureOpen(ctx context.Context) error {

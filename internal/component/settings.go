@@ -20,7 +20,10 @@ const (
 	maxWorkers         = 1024
 )
 
-var functionReference = regexp.MustCompile(`^([\pL\pN_.]+|.+\.py):[\pL_][\pL\pN_.]*$`)
+var (
+	functionReference = regexp.MustCompile(`^([\pL\pN_.]+|.+\.py):[\pL_][\pL\pN_.]*$`)
+	className         = regexp.MustCompile(`^([\pL_][\pL\pN_]*\.)*[\pL_][\pL\pN_]*$`)
+)
 
 // Settings are a component's fields. The lint and the constructor both get them from parseSettings.
 type Settings struct {
@@ -28,6 +31,8 @@ type Settings struct {
 	Script      *string
 	Function    string
 	Init        string
+	Connect     string
+	ReconnectOn []string `json:"reconnect_on"`
 	Close       string
 	Exe         string
 	Mode        worker.Mode
@@ -71,6 +76,8 @@ func wanted(name string) string {
 		return "a whole number"
 	case "batch", "pickle", "auto_replay_nacks":
 		return "true or false"
+	case "reconnect_on":
+		return "a list of class names"
 	default:
 		return "a string"
 	}
@@ -126,6 +133,9 @@ func (s *Settings) problems() (problems []string) {
 	if s.MaxInFlight != nil {
 		require(*s.MaxInFlight >= 1, "`max_in_flight` must be at least 1, and is %d", *s.MaxInFlight)
 	}
+	for _, name := range s.ReconnectOn {
+		require(className.MatchString(name), "`reconnect_on` must hold names like OperationalError or httpx.ConnectError, and has %q", name)
+	}
 	require(s.Timeout == "" || s.Timeout.Value() > 0, "`timeout` must be a duration like 5s, and is %q", s.Timeout)
 	wait, err := time.ParseDuration(string(s.BatchWait))
 	require(s.BatchWait == "" || (err == nil && wait >= 0), "`batch_timeout` must be a duration like 10ms, and is %q", s.BatchWait)
@@ -149,10 +159,15 @@ func (s *Settings) spec(args any) map[string]any {
 	if s.Script != nil {
 		script = *s.Script
 	}
-	unset, set := launch.Variables(script + s.Init + s.Close)
+	reconnectOn := make([]any, len(s.ReconnectOn))
+	for i, name := range s.ReconnectOn {
+		reconnectOn[i] = name
+	}
+	unset, set := launch.Variables(script + s.Init + s.Connect + s.Close)
 	_, inArgs := launch.Variables(fmt.Sprint(args))
 	return map[string]any{
 		"kind": string(s.Kind), "script": script, "function": s.Function, "init": s.Init, "close": s.Close, "args": args,
+		"connect": s.Connect, "reconnect_on": reconnectOn,
 		"name": s.Name, "serializer": s.Serializer, "batch": bool(s.Batch), "batch_size": s.BatchSize,
 		"concurrency": s.Concurrency, "timeout": s.Timeout.Value().Seconds(),
 		"folders": launch.Folders(), "unset_variables": unset, "set_variables": set, "args_variables": inArgs,

@@ -41,5 +41,5 @@ func (p *Pool) RunChain(ctx context.Context, batch service.MessageBatch, followe
 	if outcomes, _ := reply.([]any); len(outcomes) >= len(batch) {
 		return outcomes, nil
 	}
-	return allFailed(ctx, batch, err)
+	return p.allFailed(ctx, batch, err)
 }

@@ -78,7 +78,7 @@ func startRuntime(found *cpython.Python) (*cpython.Runtime, error) {
 
 func takeSubInterpreter(runtime *cpython.Runtime, config *Config, index int) (*subInterpreter, error) {
 	mode, owner := config.Mode, fmt.Sprint(config.Name, " ", index)
-	code := fmt.Sprint(config.Spec["init"], config.Spec["script"])
+	code := fmt.Sprint(config.Spec["init"], config.Spec["connect"], config.Spec["script"])
 	pool := &subInterpreters
 	pool.Lock()
 	defer pool.Unlock()

@@ -3,7 +3,7 @@ package worker
 import (
 	"cmp"
 	"context"
-	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -21,17 +21,18 @@ const (
 
 // Pool is the workers of a processor or an output.
 type Pool struct {
-	config  *Config
-	slots   []*slot
-	needs   frame.Needs
-	isAsync bool
+	Facts
+	config   *Config
+	slots    []*slot
+	isAsync  bool
+	isOutput bool
 	// idle has a token for each slot that is free. It is nil if workers queue or overlap frames for themselves.
 	idle chan struct{}
 }
 
-// Open starts the workers, side by side.
+// Open starts the workers, side by side. An output's also run `connect`.
 func Open(ctx context.Context, config *Config) (*Pool, error) {
-	p := &Pool{config: config, slots: make([]*slot, config.Workers)}
+	p := &Pool{config: config, slots: make([]*slot, config.Workers), isOutput: config.Spec["kind"] == "output"}
 	errs := make([]error, config.Workers)
 	var starting sync.WaitGroup
 	for i := range p.slots {
@@ -40,6 +41,9 @@ func Open(ctx context.Context, config *Config) (*Pool, error) {
 			var worker *Worker
 			worker, errs[i] = Start(ctx, config, i)
 			p.slots[i].worker.Store(worker)
+			if errs[i] == nil {
+				errs[i] = p.slots[i].connect(ctx)
+			}
 		})
 	}
 	starting.Wait()
@@ -48,7 +52,7 @@ func Open(ctx context.Context, config *Config) (*Pool, error) {
 		return nil, err
 	}
 	worker := p.slots[0].worker.Load()
-	p.needs, p.isAsync = needsFrom(worker.Opened), worker.frames != nil
+	p.Facts, p.isAsync = factsFrom(worker.Opened), worker.frames != nil
 	if !p.isAsync && (len(p.slots) > 1 || config.Mode == Process) {
 		p.idle = make(chan struct{}, len(p.slots))
 		for range p.slots {
@@ -58,19 +62,6 @@ func Open(ctx context.Context, config *Config) (*Pool, error) {
 	return p, nil
 }
 
-func needsFrom(opened any) frame.Needs {
-	fields, _ := opened.(map[string]any)
-	needs := frame.Needs{
-		Value: fields["value"] == true, Content: fields["content"] == true,
-		Metadata: fields["metadata"] == true, Errors: fields["errors"] == true,
-	}
-	keys, _ := fields["keys"].([]any)
-	for i := range keys {
-		needs.Keys = append(needs.Keys, frame.Item[string](keys, i))
-	}
-	return needs
-}
-
 // IsAsync reports whether the code awaits, so that a worker has many messages in flight.
 func (p *Pool) IsAsync() bool { return p.isAsync }
 
@@ -78,6 +69,8 @@ func (p *Pool) IsAsync() bool { return p.isAsync }
 type Result struct {
 	// Outcomes has one for each message: nil to drop it, a string for an error, a description (see frame.Apply), or
 	// a []any of descriptions to fan it out. It is nil if the code made Rows.
+	//
+	// In an output, each is nil or a *Rejection, and the slice may be nil if every message was written.
 	Outcomes []any
 	// Rows describes new messages, which replace the whole batch.
 	Rows []any
@@ -114,7 +107,7 @@ func (p *Pool) split(batch service.MessageBatch) []int {
 	count, maxBytes := len(p.slots), frameBytes
 	if p.isAsync {
 		maxBytes *= 64 // A frame's last messages leave most of `concurrency` unused, so frames should be few.
-	} else if p.config.Spec["kind"] == "output" { // It has one batch at a time, so nothing hides a frame's wake-ups.
+	} else if p.isOutput { // It has one batch at a time, so nothing hides a frame's wake-ups.
 		count = max(count, (len(batch)-1)/(4*frameMessages)+1)
 	} else {
 		count = max(count, (len(batch)+frameMessages-1)/frameMessages)
@@ -142,31 +135,37 @@ func (p *Pool) runFrame(ctx context.Context, batch service.MessageBatch) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	reply, err := s.run(ctx, batch)
+	result, err := s.result(ctx, batch)
+	if p.connects && err == nil {
+		err = s.retryDisconnected(ctx, batch, result.Outcomes)
+	}
 	p.giveBack(s)
+	return result, err
+}
+
+// result runs a frame once and reads the reply. It fails only if ctx ends.
+func (s *slot) result(ctx context.Context, batch service.MessageBatch) (Result, error) {
+	p := s.pool
+	reply, err := s.run(ctx, batch)
 	if outcomes, ok := reply.([]any); ok && len(outcomes) == len(batch) {
+		if p.isOutput {
+			readRejections(outcomes)
+		}
 		return Result{Outcomes: outcomes}, nil
 	}
 	if rows, ok := reply.(frame.Tuple); ok && p.config.Batch {
 		return Result{Rows: frame.Item[[]any](rows, 0)}, nil
 	}
-	outcomes, err := allFailed(ctx, batch, err)
+	outcomes, err := p.allFailed(ctx, batch, err)
 	return Result{Outcomes: outcomes}, err
 }
 
 // allFailed returns the outcomes of a frame that got no proper reply, unless that is because ctx ended.
-func allFailed(ctx context.Context, batch service.MessageBatch, err error) ([]any, error) {
+func (p *Pool) allFailed(ctx context.Context, batch service.MessageBatch, err error) ([]any, error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	if err == nil {
-		err = errors.New("bad frame from Python: it does not match the batch")
-	}
-	outcomes := make([]any, len(batch))
-	for i := range outcomes {
-		outcomes[i] = err.Error()
-	}
-	return outcomes, nil
+	return slices.Repeat([]any{p.failure(err)}, len(batch)), nil
 }
 
 // take returns the first of the least busy slots, so that a light load leaves the others asleep.
@@ -203,7 +202,11 @@ func (p *Pool) Close(ctx context.Context) error {
 	var closing sync.WaitGroup
 	for i, s := range p.slots {
 		if worker := s.worker.Load(); worker != nil {
-			closing.Go(func() { errs[i] = worker.Close(ctx) })
+			closing.Go(func() {
+				if err := worker.Close(ctx); !worker.diedInConnect.Load() {
+					errs[i] = err
+				}
+			})
 		}
 	}
 	closing.Wait()

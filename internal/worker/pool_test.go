@@ -16,8 +16,7 @@ func TestSplitCoversABatchWithBoundedFramesForEveryWorker(t *testing.T) {
 	for round := range 500 {
 		kind := []string{"processor", "output"}[random.IntN(2)]
 		pool := &Pool{
-			config: &Config{Spec: map[string]any{"kind": kind}},
-			slots:  make([]*slot, 1+random.IntN(9)), isAsync: random.IntN(3) == 0,
+			isOutput: kind == "output", slots: make([]*slot, 1+random.IntN(9)), isAsync: random.IntN(3) == 0,
 		}
 		maxMessages, maxBytes := frameMessages, frameBytes
 		if pool.isAsync {

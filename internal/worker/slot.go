@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 	"github.com/rp-connect-python/rp-connect-python/internal/live"
@@ -28,7 +29,8 @@ type slot struct {
 	worker   atomic.Pointer[Worker]
 	inFlight atomic.Int64
 	// Frames share this. One that is being rerun has it alone, so that a death has only one suspect.
-	alone sync.RWMutex
+	alone        sync.RWMutex
+	reconnecting singleflight.Group
 }
 
 // run returns Python's reply to a frame of messages: see Pool.Run.
@@ -37,13 +39,8 @@ func (s *slot) run(ctx context.Context, batch service.MessageBatch) (any, error)
 	if config.Mode != Process {
 		return s.send(ctx, batch)
 	}
-	if s.isDead() { // Through no fault of this frame's: while idle, or its replacement would not start.
-		s.alone.Lock()
-		err := s.replaceIfDead(ctx)
-		s.alone.Unlock()
-		if err != nil {
-			return nil, err
-		}
+	if err := s.ensureAlive(ctx); err != nil {
+		return nil, err
 	}
 	s.alone.RLock()
 	reply, err := s.send(ctx, batch)
@@ -71,7 +68,7 @@ func (s *slot) run(ctx context.Context, batch service.MessageBatch) (any, error)
 		if one, _ := reply.([]any); len(one) == 1 {
 			outcomes[i] = one[0]
 		} else {
-			outcomes[i] = fmt.Sprint(err)
+			outcomes[i] = s.pool.failure(err)
 		}
 	}
 	return outcomes, nil
@@ -98,6 +95,17 @@ func (s *slot) isDead() bool {
 	}
 }
 
+// ensureAlive replaces a child that died through no fault of the next frame's: while idle, or whose replacement would
+// not start.
+func (s *slot) ensureAlive(ctx context.Context) error {
+	if !s.isDead() {
+		return nil
+	}
+	s.alone.Lock()
+	defer s.alone.Unlock()
+	return s.replaceIfDead(ctx)
+}
+
 // replaceIfDead needs the slot alone.
 func (s *slot) replaceIfDead(ctx context.Context) error {
 	if !s.isDead() {
@@ -107,11 +115,12 @@ func (s *slot) replaceIfDead(ctx context.Context) error {
 	config.Host.log("error", fmt.Sprintf("Starting a new worker: %v", old.backend.(*child).death()))
 	replacement, err := Start(ctx, config, s.index)
 	if err != nil {
-		return fmt.Errorf("cannot replace the Python process: %w", err)
+		return &Rejection{Disconnected, "cannot replace the Python process: " + err.Error()}
 	}
 	s.worker.Store(replacement)
 	_ = old.Close(ctx) // It can only say again that the child is dead.
-	return nil
+	// The new child stays even if it cannot connect, so that `init` does not run again for each try.
+	return s.connect(ctx)
 }
 
 // send runs the code on a frame of messages. With followers, see Pool.RunChain.

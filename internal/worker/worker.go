@@ -66,6 +66,8 @@ type Worker struct {
 	backend backend
 	// Opened is Python's reply to "open".
 	Opened any
+	// diedInConnect means that its end has been reported, and that it had no connection for `close` to close.
+	diedInConnect atomic.Bool
 
 	// Async code takes its frames through a multiplexer, while its event loop keeps the backend's thread.
 	frames   *multiplexer

@@ -14,7 +14,7 @@ _LOG_LINE = re.compile(r'time="20.*\n?')
 
 
 def python(script, **fields):
-    code = {name: textwrap.dedent(fields[name]) for name in ("init", "close") if name in fields}
+    code = {name: textwrap.dedent(fields[name]) for name in ("init", "connect", "close") if name in fields}
     return {"python": {"script": textwrap.dedent(script), **fields, **code}}
 
 

@@ -63,12 +63,6 @@ def test_retry_after_split_repeats_no_neighbour(run_config):
     ]
 
 
-def test_under_batch_an_exception_rejects_the_whole_batch(run_config):
-    output = {"fallback": [python("if 4 in this:\n  raise ValueError('four')\nprint(this)", batch=True), SECOND]}
-    found = delivered(run_config(config(numbers(6, batch_size=3, batch_timeout="1h"), output=output)))
-    assert found == [[0, 1, 2], *(["second", n, "ValueError: four"] for n in (3, 4, 5))]
-
-
 @pytest.mark.parametrize(
     ("script", "fields", "text"),
     [

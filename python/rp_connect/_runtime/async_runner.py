@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import socket
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rp_connect._runtime import isolation
+from rp_connect._runtime.alarm import Interrupted
 from rp_connect._runtime.frames import HEADER, Item, dumps, loads
 from rp_connect._runtime.handler import Outcome
+from rp_connect._runtime.rejections import NOT_TRIED, Rejection, is_failure
 from rp_connect._runtime.runner import NO_METADATA, Runner
+from rp_connect._runtime.worker import call_and_await
+
+if TYPE_CHECKING:
+    from rp_connect._runtime.output_runner import OutputRunner
 
 _TIME_TO_CANCEL = 1.0
 
@@ -72,8 +78,11 @@ class AsyncRunner:
 
     async def _answer(self, writer: asyncio.StreamWriter, frame_id: int, frame: bytes) -> None:
         try:
-            _, _, items, metadata, errors = loads(frame)
-            reply = dumps(self._runner.reply(await self._run(items, metadata, errors)))
+            request = loads(frame)
+            if request[0] == "connect":
+                reply = dumps(await self._connect())
+            else:
+                reply = dumps(self._runner.reply(await self._run(request[2], request[3], request[4])))
         except BaseException as error:
             reply = dumps(self._runner.report(error))
         if isolation.is_fork:
@@ -82,8 +91,8 @@ class AsyncRunner:
 
     async def _run(self, items: list[Item], metadata: Any, errors: Any) -> Any:
         if self._runner.spec.batch:
-            outcome = await self._step(items, metadata, errors)
-            return [outcome] * len(items) if type(outcome) is str else outcome
+            outcome = await self._step(items, metadata, errors, len(items))
+            return [outcome] * len(items) if is_failure(outcome) else outcome
         outcomes: list[Outcome] = [None] * len(items)
         waiting = zip(range(len(items)), items, metadata or repeat(NO_METADATA), errors or repeat(None), strict=False)
         # A few tasks that each take the next message cost less than a task for each.
@@ -98,24 +107,49 @@ class AsyncRunner:
         for index, item, metadata, error in waiting:
             outcomes[index] = await self._step(item, metadata, error)
 
-    async def _step(self, item: Any, metadata: Any, error: Any) -> Outcome:
+    async def _step(self, item: Any, metadata: Any, error: Any, size: int = 1) -> Outcome:
         await self._slots.acquire()
-        limit = None
         try:
+            if self._runner.is_disconnected:
+                return NOT_TRIED
             if not self._timeout:
                 return await self._runner.handler.step(item, metadata, error)
-            async with asyncio.timeout(self._timeout) as limit:
-                self._limits.add(limit)
-                return await self._runner.handler.step(item, metadata, error)
+            return await self._call_in_time(self._runner.handler.step, item, metadata, error)
         except BaseException as failure:
-            if limit is not None and limit.expired() and failure.__cause__ is not None:
-                # The cancellation knows the line that was waiting.
-                failure = TimeoutError("the code ran past `timeout`").with_traceback(failure.__cause__.__traceback__)
+            return self._runner.fail(failure, size)
+        finally:
+            self._slots.release()
+
+    async def _connect(self) -> Rejection | None:
+        """As `OutputRunner.connect`."""
+        runner = cast("OutputRunner", self._runner)
+        if not runner.is_disconnected:
+            return None
+        # Calls that are under way finish first. One that began a transaction on the old connection must not go on with
+        # the new, and its failure must not be taken for the loss of the new.
+        if others := self._frames - {asyncio.current_task()}:
+            await asyncio.wait(others)
+        try:
+            for step in runner.connect_steps:
+                await self._call_in_time(call_and_await, step)
+        except BaseException as failure:
+            return runner.fail_to_connect(failure)
+        runner.mark_connected()
+        return None
+
+    async def _call_in_time(self, function: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+        limit = asyncio.timeout(self._timeout or None)
+        try:
+            async with limit:
+                self._limits.add(limit)
+                return await function(*arguments)
+        except BaseException as failure:
             if self._heartbeat and self._runner.alarm:
                 self._runner.alarm.disarm()
                 self._runner.alarm.arm(1.25 * self._timeout)
-            return self._runner.report(failure)
+            if limit.expired() and failure.__cause__ is not None:
+                # The cancellation knows the line that was waiting.
+                raise Interrupted().with_traceback(failure.__cause__.__traceback__) from None
+            raise
         finally:
-            if limit is not None:
-                self._limits.discard(limit)
-            self._slots.release()
+            self._limits.discard(limit)

@@ -47,7 +47,7 @@ def _owner(filename: str) -> Literal["user", "package", "other"]:
     if filename.startswith((_STANDARD_LIBRARY, "<embedded>", "<frozen", "<string>")):
         return "other"
     # Cython's frames have relative names, and generated code has names of its own.
-    return "user" if filename.startswith(("/", "<script ", "<init ", "<close ")) else "package"
+    return "user" if filename.startswith(("/", "<script ", "<init ", "<connect ", "<close ")) else "package"
 
 
 def forget_source(path: str) -> None:

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Sequ
 from typing import Any
 
 from rp_connect._message import Message, incoming
-from rp_connect._runtime import inspection, projection, values
+from rp_connect._runtime import flag_reads, inspection, projection, values
 from rp_connect._runtime.conversions import TABLES, classify
 from rp_connect._runtime.errors import StartError
 from rp_connect._runtime.frames import Item, content_of, value_of
@@ -30,6 +30,8 @@ class FunctionHandler(Handler):
                 raise StartError(f"function: the class {spec.function} needs a method `__call__(self, message)`")
             target, keywords = target(**keywords), {}
             self.close = getattr(target, "close", None)
+            if spec.kind == "output":
+                self.connect = getattr(target, "connect", None)
         _check(target, spec)
         parameter, annotation = inspection.message_parameter(target, keywords, spec.function)
         if spec.batch:
@@ -38,8 +40,11 @@ class FunctionHandler(Handler):
             raise StartError(f"function: {parameter} is annotated as a list of Messages, which needs `batch: true`")
         self._call = functools.partial(target, **keywords) if keywords else target
         self._takes_messages = annotation is Message
+        self._may_reject = self._takes_messages and spec.kind == "output"
         if self._takes_messages:
             self.needs.value = self.needs.metadata = self.needs.errors = True
+            if uses := inspection.uses(target):
+                self.reads_flag = flag_reads.reads_error(uses, parameter, batch=spec.batch)
         else:
             self.needs.content = annotation in (bytes, str)
             self.needs.value = not self.needs.content
@@ -68,13 +73,16 @@ class FunctionHandler(Handler):
         argument = self._argument(item, metadata, error)
         result, given = self._call(argument), (argument, item, metadata, error)
         if isinstance(result, AsyncGenerator):
-            return list(flattened([self._finish(each, *given) async for each in result]))
+            outcomes = list(flattened([self._finish(each, *given) async for each in result]))
+            return self._finish(None, *given) if self._may_reject else outcomes
         return self._finish(await result if inspect.isawaitable(result) else result, *given)
 
     def _finish(self, result: Any, argument: Any, item: Item, metadata: Any, error: str | None) -> Outcome:
         if self._takes_messages:
-            if result is argument:
-                return self._results.outcome_of_same(result, item, metadata, error)
+            if self._may_reject:
+                self._results.outcome(result)  # A generator has yet to run.
+            if result is argument or self._may_reject:
+                return self._results.outcome_of_same(argument, item, metadata, error)
             if inspect.isgenerator(result):
                 return list(flattened([self._finish(each, argument, item, metadata, error) for each in result]))
         return self._results.outcome(result)
@@ -92,14 +100,16 @@ class FunctionHandler(Handler):
 
     def _batch_step(self, items: list[Item], metadata: Any, errors: Any) -> Outcome:
         arguments, arrivals = self._batch_arguments(items, metadata, errors)
-        return (self._results.rows(self._call(arguments), None, arrivals),)
+        return self._results.outcome_of_rows(self._results.rows(self._call(arguments), None, arrivals), arrivals)
 
     async def _async_batch_step(self, items: list[Item], metadata: Any, errors: Any) -> Outcome:
         arguments, arrivals = self._batch_arguments(items, metadata, errors)
         result = self._call(arguments)
         if isinstance(result, AsyncGenerator):
-            return ([row async for each in result for row in self._results.rows([each], None, arrivals)],)
-        return (self._results.rows(await result if inspect.isawaitable(result) else result, None, arrivals),)
+            rows = [row async for each in result for row in self._results.rows([each], None, arrivals)]
+        else:
+            rows = self._results.rows(await result if inspect.isawaitable(result) else result, None, arrivals)
+        return self._results.outcome_of_rows(rows, arrivals)
 
 
 def _check(target: Any, spec: Spec) -> None:

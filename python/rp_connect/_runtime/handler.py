@@ -9,7 +9,7 @@ from rp_connect._runtime.frames import Item
 
 Outcome = Any
 """What becomes of a message: a description for Go (see `frames`), KEEP, None to drop it, a list of descriptions to
-fan it out, or the text of an error."""
+fan it out, or the text of an error. In an output it is None, or a Rejection (see `rejections`)."""
 
 KEEP = True
 """The outcome, or the content, of a message that stays as it is."""
@@ -45,4 +45,8 @@ class Handler:
 
     def __init__(self) -> None:
         self.needs = Needs()
+        self.reads_flag = False
+        """Whether the code is sure to look at a message's error flag."""
+        self.may_give_result = True
+        self.connect: Callable[[], Any] | None = None
         self.close: Callable[[], Any] | None = None

@@ -20,6 +20,7 @@ from rp_connect._runtime.redaction import redact
 from rp_connect._runtime.spec import Spec
 
 MODULE_PREFIX = "__rp_script_"
+_FIELDS = ("init", "connect", "script", "close")
 
 
 class Namespace:
@@ -30,19 +31,29 @@ class Namespace:
         self._spec = spec
         self._module = ModuleType(f"{MODULE_PREFIX}{worker_id}__")
         self._provided = {"args": spec.args, "Message": Message, "Root": Root, "cache": cache, "metrics": metrics}
-        if any(word in spec.init + spec.script + spec.close for word in ("log", "eval", "exec", "globals")):
+        if any(word in getattr(spec, field) for field in _FIELDS for word in ("log", "eval", "exec", "globals")):
             import logging
 
             self._provided["log"] = logging.getLogger(SCRIPT_LOGGER)
         self.names = vars(self._module)
         self.names.update(self._provided)
         sys.modules[self._module.__name__] = self._module  # Where dataclasses and pydantic look up annotations.
-        self.trees = {field: self._parse(field) for field in ("init", "script", "close")}
+        self.trees = {field: self._parse(field) for field in _FIELDS}
         substitution.check(self.trees, spec.unset_variables)
 
     def bound_names(self) -> set[str]:
         """Return the names that the code has bound so far."""
         return {name for name, value in self.names.items() if self._provided.get(name, self) is not value}
+
+    def names_bound_by(self, field: str) -> set[str]:
+        """Return the names that a field will leave bound, without running it."""
+        if not self.trees[field].body:
+            return set()
+        import dis
+
+        instructions = list(dis.get_instructions(self.compile(field)))
+        stored = {each.argval for each in instructions if each.opname == "STORE_NAME"}
+        return stored - {each.argval for each in instructions if each.opname == "DELETE_NAME"}  # As `except` does.
 
     def filename(self, field: str) -> str:
         return f"<{field} {self._worker_id}>"

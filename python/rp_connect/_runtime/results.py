@@ -110,9 +110,13 @@ class Results:
             return list(flattened([arrivals.with_removals(row, self.outcome(row, changes)) for row in result]))
         return list(flattened([self.outcome(row, changes) for row in result]))
 
+    def outcome_of_rows(self, rows: list[Outcome], arrivals: Arrivals) -> Outcome:
+        """Return the outcome of a whole batch that became these rows."""
+        return (rows,)
+
 
 class NoResults(Results):
-    """An output's results are ignored."""
+    """An output's results are ignored. It can only reject a Message that it was given, by setting its ``error``."""
 
     def outcome(self, result: Any, changes: dict[str, Any] | None = None) -> Outcome:
         if type(result) is GeneratorType:
@@ -123,11 +127,20 @@ class NoResults(Results):
         return None
 
     def outcome_of_same(self, message: Message, item: Item, metadata: dict[str, Any], error: str | None) -> Outcome:
-        return None
+        # By identity, since the code may set the very text that the message came with.
+        if message.error is None or message.error is error:
+            return None
+        return "refused", str(message.error) or "the code set the message's `error`"
 
     def rows(self, result: Any, changes: dict[str, Any] | None, arrivals: Arrivals) -> list[Outcome]:
         self.outcome(result)
         return []
+
+    def outcome_of_rows(self, rows: list[Outcome], arrivals: Arrivals) -> Outcome:
+        for message in arrivals.messages:
+            if message.error is not None:
+                return [self.outcome_of_same(each, *arrivals.of(each)) for each in arrivals.messages]
+        return ([],)
 
 
 def flattened(outcomes: list[Outcome]) -> Iterator[Outcome]:

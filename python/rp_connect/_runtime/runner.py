@@ -9,6 +9,7 @@ from rp_connect._runtime import loading, values
 from rp_connect._runtime.alarm import Alarm, make_alarm
 from rp_connect._runtime.frames import Item
 from rp_connect._runtime.handler import KEEP, UNTOUCHED, Handler, Outcome
+from rp_connect._runtime.rejections import with_rest_not_tried
 from rp_connect._runtime.results import NoResults, Results
 from rp_connect._runtime.script import Script
 from rp_connect._runtime.script_handler import ScriptHandler
@@ -27,6 +28,8 @@ class Runner(Worker):
         self._makes_json = spec.kind == "processor" and spec.serializer == "bloblang"
         self.handler = Handler()
         self.alarm: Alarm | None = None
+        self.is_disconnected = False
+        """Whether an output is waiting for `connect`. It tries no message meanwhile, which keeps them in order."""
 
     def load(self) -> bool:
         super().load()
@@ -40,7 +43,7 @@ class Runner(Worker):
         return self.is_async
 
     def open(self) -> dict[str, Any]:
-        """Run `init`, and return what the code can read of a message."""
+        """Run `init`, and return what Go must know of the code: see `Facts` in internal/worker."""
         self.call(self.namespace.run, self._init_code)
         self.handler = self.call(self._make_handler)
         self._is_open = True
@@ -49,7 +52,8 @@ class Runner(Worker):
             if not self.is_async:
                 self.handler.step = self.alarm.limit(self.handler.step, self.spec.timeout)
                 self.handler.pieces = None
-        return dict(vars(self.handler.needs))
+        makes_rows = self.spec.kind == "processor" and self.spec.batch and self.handler.may_give_result
+        return dict(vars(self.handler.needs), reads_flag=self.handler.reads_flag, makes_rows=makes_rows)
 
     def _make_handler(self) -> Handler:
         script, namespace = self._script, self.namespace
@@ -67,6 +71,8 @@ class Runner(Worker):
 
     def run(self, items: list[Item], metadata: Any, errors: Any) -> Any:
         """Return an outcome for each message, or under `batch` perhaps ``(rows,)``."""
+        if self.is_disconnected:
+            return with_rest_not_tried([], len(items))
         host = self.host
         host.enter()
         host.holds_measures = True
@@ -112,7 +118,9 @@ class Runner(Worker):
                     continue
                 outcomes.append(None if result is None else self._results.outcome(result))
             except BaseException as error:
-                outcomes.append(self.report(error))
+                outcomes.append(self.fail(error))
+                if self.is_disconnected:
+                    return with_rest_not_tried(outcomes, len(items))
         return outcomes
 
     def _run_each(self, items: list[Item], metadata: Any, errors: Any) -> list[Outcome]:
@@ -122,14 +130,20 @@ class Runner(Worker):
             try:
                 outcomes.append(step(item, keys, flag))
             except BaseException as error:
-                outcomes.append(self.report(error))
+                outcomes.append(self.fail(error))
+                if self.is_disconnected:
+                    return with_rest_not_tried(outcomes, len(items))
         return outcomes
 
     def _run_batch(self, items: list[Item], metadata: Any, errors: Any) -> Any:
         try:
             return self.handler.step(items, metadata, errors)
         except BaseException as error:
-            return [self.report(error)] * len(items)
+            return [self.fail(error, len(items))] * len(items)
+
+    def fail(self, error: BaseException, size: int = 1) -> Outcome:
+        """Return the outcome of each message in a call that was given ``size`` of them, and raised."""
+        return self.report(error)
 
     def close(self) -> str | None:
         if self.alarm:

@@ -51,7 +51,8 @@ class Script:
     def run_imports(self) -> None:
         """Run the imports at the top, and plan again, now that the names around the script are known."""
         namespace = self._namespace
-        lasting = namespace.bound_names() | Uses(namespace.trees["init"].body).declared
+        lasting = namespace.bound_names() | namespace.names_bound_by("connect")  # It has yet to run.
+        lasting |= Uses(namespace.trees["init"].body + namespace.trees["connect"].body).declared
         namespace.run(self._imports)
         imported = namespace.bound_names() - lasting
         self.plan = Plan(self.plan.body, batch=self.plan.batch, lasting=lasting, imported=imported)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rp_connect._root import is_untouched
-from rp_connect._runtime import projection, root_paths, scoping
+from rp_connect._runtime import flag_reads, projection, root_paths, scoping
 from rp_connect._runtime.frames import Item, content_of, loads, typed_metadata, value_of
 from rp_connect._runtime.handler import UNTOUCHED, Handler, Outcome
 from rp_connect._runtime.namespace import Namespace
@@ -61,6 +61,11 @@ class ScriptHandler(Handler):
         # What is put in `root` or `meta` is read whole, by us.
         self._decode = projection.decoder_for(plan.uses, "this", escaping={"root", "meta"}, batch=plan.batch)
         self.needs = plan.needs
+        self.may_give_result = plan.may_give_result()
+        if "messages" in plan.given:
+            self.reads_flag = flag_reads.reads_error(plan.uses, "messages", batch=True)
+        elif "error" in plan.given:
+            self.reads_flag = flag_reads.calls_error(plan.uses)
         namespace.names.update(
             root_paths.HELPERS | scoping.HELPERS,
             _rp_bytes=bytes,
@@ -145,10 +150,11 @@ class ScriptHandler(Handler):
     def _finish_batch(self, returned: Any, agreed: dict[str, Any], arrivals: Arrivals, size: int) -> Outcome:
         root, meta, emitted = returned
         if emitted is not None and (emitted or root is UNTOUCHED):
-            return (list(flattened([arrivals.with_removals(row, outcome) for row, outcome in emitted])),)
+            rows = list(flattened([arrivals.with_removals(row, outcome) for row, outcome in emitted]))
+            return self._results.outcome_of_rows(rows, arrivals)
         changes = metadata_changes(agreed, meta)
         if root is not UNTOUCHED:
-            return (self._results.rows(root, changes, arrivals),)
+            return self._results.outcome_of_rows(self._results.rows(root, changes, arrivals), arrivals)
         if not arrivals.messages:
             return [self._results.outcome(UNTOUCHED, changes)] * size
         for message in arrivals.messages:

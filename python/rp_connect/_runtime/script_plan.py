@@ -19,7 +19,7 @@ _MUTATORS = frozenset(
 
 
 class Plan:
-    """``lasting`` are the names that `init` bound, and ``imported`` those of the imports at the script's top."""
+    """``lasting`` are the names of `init` and `connect`, and ``imported`` those of the imports at the script's top."""
 
     def __init__(
         self, body: list[ast.stmt], *, batch: bool, lasting: Set[str] = frozenset(), imported: Set[str] = frozenset()
@@ -99,9 +99,13 @@ class Plan:
                     return None
         return sorted(keys)
 
+    def may_give_result(self) -> bool:
+        """Whether the script has a way to replace its message, or its batch."""
+        return self.uses.mentions("root") or self.yields or any(node.value for node in self._returns)
+
     def changes_this_in_vain(self) -> bool:
         """Whether the script changes ``this``, and has no way to make a result of it."""
-        if self.uses.mentions("root") or self.yields or any(node.value for node in self._returns):
+        if self.may_give_result():
             return False
         for name in self.uses.names.get("this", ()):
             node: Any = name

@@ -95,6 +95,10 @@ def make_worker(worker_id: int, spec: Spec) -> Worker:
         from rp_connect._runtime.reader import Reader
 
         return Reader(worker_id, spec)
+    if spec.kind == "output":
+        from rp_connect._runtime.output_runner import OutputRunner
+
+        return OutputRunner(worker_id, spec)
     from rp_connect._runtime.runner import Runner
 
     return Runner(worker_id, spec)

@@ -11,7 +11,9 @@ class Spec:
     script: str
     function: str
     init: str
+    connect: str
     close: str
+    reconnect_on: list[str]
     args: dict[str, Any]
     name: str
     serializer: str

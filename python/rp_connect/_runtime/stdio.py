@@ -13,6 +13,7 @@ from rp_connect._runtime import host
 
 _STDOUT, _STDERR = 1, 2
 _MAX_PART_LINE = 1 << 20
+_FROM_STDOUT = "_rp_from_stdout"
 
 
 class _Lines(io.BufferedIOBase):
@@ -65,6 +66,9 @@ class _Lines(io.BufferedIOBase):
             lock.acquire()
             while text:
                 text = text[os.write(descriptor, text) :]
+        except ConnectionError as error:
+            vars(error)[_FROM_STDOUT] = descriptor == _STDOUT
+            raise
         finally:
             try:  # noqa: SIM105
                 lock.release()
@@ -92,6 +96,11 @@ class _Text(io.TextIOWrapper):
 def install() -> None:
     sys.stdout = _Text(_streams[0], sys.stdout.encoding, sys.stdout.errors)
     sys.stderr = _Text(_streams[1], sys.stderr.encoding, sys.stderr.errors)
+
+
+def is_broken_stdout(error: BaseException) -> bool:
+    """Whether an exception says that standard output has lost its reader. A socket raises the same classes."""
+    return bool(vars(error).get(_FROM_STDOUT))
 
 
 def flush() -> None:

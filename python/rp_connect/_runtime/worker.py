@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     import asyncio
 
 
+async def call_and_await(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call code that may or may not be async, from the event loop."""
+    result = function(*arguments)
+    return await result if isinstance(result, Awaitable) else result
+
+
 class Worker:
     """One worker of one component. Go calls `load`, `open`, the methods for its kind, and `close`."""
 
@@ -45,13 +51,8 @@ class Worker:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call the user's code, and wait for it if it awaits. Async code finds the loop running."""
-
-        async def on_loop() -> Any:
-            result = function(*arguments)
-            return await result if isinstance(result, Awaitable) else result
-
         if self.is_async:
-            return self.loop.run_until_complete(on_loop())
+            return self.loop.run_until_complete(call_and_await(function, *arguments))
         result = function(*arguments)
         return self.loop.run_until_complete(result) if isinstance(result, Awaitable) else result
 

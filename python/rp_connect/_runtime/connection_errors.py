@@ -1,0 +1,30 @@
+"""Decides by `reconnect_on` whether an exception means that an output has lost its connection."""
+
+from __future__ import annotations
+
+
+class ConnectionErrors:
+    """The classes that `reconnect_on` names, each as ``Name`` or as ``package.Name``."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._bare = {name for name in names if "." not in name}
+        self._qualified = [name.rpartition(".") for name in names if "." in name]
+
+    def include(self, error: BaseException) -> bool:
+        for cls in type(error).__mro__:
+            if cls.__name__ in self._bare and not _is_misnamed(error):
+                return True
+            if any(name == cls.__name__ and _is_from(cls, package) for package, _, name in self._qualified):
+                return True
+        return False
+
+
+def _is_from(cls: type, package: str) -> bool:
+    return f"{cls.__module__}.".startswith(f"{package}.")
+
+
+def _is_misnamed(error: BaseException) -> bool:
+    """Whether an exception is known to have another cause than the connection, whatever its class is called."""
+    from_driver = getattr(error, "orig", None) or error  # SQLAlchemy wraps it in a class of the same name.
+    # SQLite has no connection to lose. Its OperationalError is for a missing table, say.
+    return any(_is_from(cls, "sqlite3") for cls in type(from_driver).__mro__)
