@@ -1,9 +1,7 @@
 """A real RabbitMQ for tests and benchmarks, as a context manager. It is conda-forge's, and listens only on loopback."""
 
 import contextlib
-import fcntl
 import os
-import shutil
 import subprocess
 import tempfile
 import uuid
@@ -11,25 +9,11 @@ from pathlib import Path
 
 import pika
 
+from tests.conda_packages import CACHE, installation
 from tests.support import Background, free_port, is_listening, wait_until
 
 VERSION = "4.2"
-CACHE = Path.home() / ".cache" / "rp-connect-python"
 START_TIMEOUT = 180
-
-
-def installation():
-    """Return the prefix that holds RabbitMQ, installing it with micromamba the first time."""
-    prefix = CACHE / f"rabbitmq-{VERSION}"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / "rabbitmq.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / ".complete").exists():
-            shutil.rmtree(prefix, ignore_errors=True)
-            create = ["micromamba", "create", "--quiet", "--yes", "--channel=conda-forge", "--prefix", prefix]
-            subprocess.run([*create, f"rabbitmq-server={VERSION}"], check=True)
-            (prefix / ".complete").touch()
-    return prefix
 
 
 class RabbitMQ:
@@ -40,7 +24,7 @@ class RabbitMQ:
     max_message_size = 1 << 20
 
     def __init__(self):
-        self._prefix = installation()
+        self._prefix = installation(CACHE / f"rabbitmq-{VERSION}", f"rabbitmq-server={VERSION}")
         self.port, self.tls_port, self._epmd_port, self._distribution_port = (free_port() for _ in range(4))
         self.url = f"amqp://tester:correct%20horse%2F%40%24@127.0.0.1:{self.port}/"
         self.tls_url = self.url.replace("amqp:", "amqps:").replace(f":{self.port}/", f":{self.tls_port}/")

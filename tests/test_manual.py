@@ -24,6 +24,7 @@ RUN_BY = {
     "input/paged_api.yaml": "streams/test_stream_examples.py::test_the_paged_api_is_read_to_its_end",
     "input/paged_server.py": "streams/test_stream_examples.py::test_the_paged_api_is_read_to_its_end",
     "kafka/secure.yaml": "kafka/test_examples.py::test_the_secure_example_logs_in",
+    "output/postgres.yaml": "streams/test_postgres.py::test_the_example_stores_the_orders",
     "proxy/proxy.yml": "proxy/test_examples.py::test_the_config",
     "rabbit/decode.yaml": "test_walkthroughs.py::test_each_kind_of_consumer_reads_the_samples",
     "rabbit/to_file.py": "test_walkthroughs.py::test_each_kind_of_consumer_reads_the_samples",
