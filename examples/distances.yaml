@@ -18,7 +18,8 @@ pipeline:
           lat, lon = np.radians([[stop["lat"], stop["lon"]] for stop in this]).T
           chord = np.sin((lat - lat0) / 2) ** 2 + np.cos(lat0) * np.cos(lat) * np.sin((lon - lon0) / 2) ** 2
           km = np.round(2 * 6371 * np.arcsin(np.sqrt(chord)), 1)
-          root = [{"name": stop["name"], "km": distance} for stop, distance in zip(this, km.tolist())]
+          for message, stop, distance in zip(messages, this, km.tolist()):
+              message.value = {"name": stop["name"], "km": distance}
 
 output:
   stdout: {}
