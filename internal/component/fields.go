@@ -105,7 +105,7 @@ func connectionFields() []*service.ConfigField {
 			Example("import psycopg\ndb = psycopg.connect(args[\"url\"], autocommit=True)").Optional(),
 		service.NewStringListField("reconnect_on").
 			Description("The exceptions that are connection errors, by the name of their class or of one of its bases. A name may " +
-				"start with its package. One that does not never matches an error from SQLite.").
+				"start with its package. One that does not never matches an error from SQLite, or one whose SQLSTATE blames the row.").
 			Example([]any{"ConnectionError", "httpx.TransportError"}).
 			Default([]any{"ConnectionError", "OperationalError", "InterfaceError"}),
 	}

@@ -50,6 +50,9 @@ def reconnects(write, tmp_path):
         ("raise httpx.ConnectError('down')", False),
         ("sqlite3.connect(':memory:').execute('select * from missing')", False),
         ("raise sqlite3.InterfaceError", False),
+        ("raise named('OperationalError', sqlstate='57P01')", True),
+        ("raise named('OperationalError', sqlstate='22007')", False),
+        ("raise named('OperationalError', pgcode='54000')", False),
         ("raise named('OperationalError', orig=sqlite3.OperationalError())", False),
     ],
 )

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 
 import psycopg
 import pytest
@@ -75,6 +76,15 @@ def test_only_bad_rows_are_dead_letters(postgres, url, start_loading, wait_until
     assert sorted(lines(tmp_path / "dead.jsonl"), key=str) == sorted(BAD_ROWS, key=str)
     assert query(url, "select id from orders order by id") == [(n,) for n in range(COUNT) if n not in BAD_BY_LINE]
     assert logged(engine).count("Connected again") == 1
+
+
+def test_a_row_too_long_for_its_index_fails_alone_although_that_is_an_operational_error(url, start_loading, tmp_path):
+    query(url, "create index on orders (status)")
+    rows = [{"id": 0, "status": "paid"}, {"id": 1, "status": random.Random(1).randbytes(3000).hex()}]
+    engine = start_loading(rows, OUTPUTS["batch"])
+    assert engine.wait(300) == 0
+    assert (query(url, "select id from orders"), lines(tmp_path / "dead.jsonl")) == ([(0,)], rows[1:])
+    assert "ProgramLimitExceeded" in logged(engine)
 
 
 def test_the_example_stores_the_orders(postgres, run_binary):

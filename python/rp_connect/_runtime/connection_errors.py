@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+# The SQLSTATE classes for a bad value, a broken constraint and a value past a limit of the server's.
+_FAULTS_OF_THE_ROW = ("22", "23", "54")
+
 
 class ConnectionErrors:
     """The classes that `reconnect_on` names, each as ``Name`` or as ``package.Name``."""
@@ -26,5 +29,9 @@ def _is_from(cls: type, package: str) -> bool:
 def _is_misnamed(error: BaseException) -> bool:
     """Whether an exception is known to have another cause than the connection, whatever its class is called."""
     from_driver = getattr(error, "orig", None) or error  # SQLAlchemy wraps it in a class of the same name.
+    # Drivers raise OperationalError for some bad rows, such as one too long for its index. No retry could store it.
+    state = getattr(from_driver, "sqlstate", None) or getattr(from_driver, "pgcode", None)
+    if isinstance(state, str) and state.startswith(_FAULTS_OF_THE_ROW):
+        return True
     # SQLite has no connection to lose. Its OperationalError is for a missing table, say.
     return any(_is_from(cls, "sqlite3") for cls in type(from_driver).__mro__)
