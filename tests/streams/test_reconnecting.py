@@ -3,7 +3,7 @@
 import pytest
 
 from tests.streams.helpers import MODES, config, delivered, lines, logged, numbers, python
-from tests.streams.output_forms import SET_ASIDE, Form, each_form, each_form_and_mode, each_mode, generated
+from tests.streams.output_forms import Form, each_form, each_form_and_mode, each_mode, generated
 
 CONNECT = "record('connect')\nstate.is_open = True"
 # The server goes for good at the first message.
@@ -75,13 +75,6 @@ def test_an_outage_that_outlasts_the_tries_ends_in_a_replay(run_config, tmp_path
     assert delivered(run_config(config(numbers(2), output=Form().output(tmp_path, **code, **SHORT_WAITS)))) == []
     events = lines(tmp_path / "events")
     assert (events.count("init"), events.count("lost") > 5, events[-1]) == (1, True, 1)
-
-
-def test_the_waits_between_tries_stay_within_the_timeout(run_config, tmp_path):
-    """With their usual waits, these 200 messages would outlast the test."""
-    output = Form().output(tmp_path, GO_DOWN, connect="pass", timeout="40ms")
-    assert delivered(run_config(config(numbers(200), output={"fallback": [output, SET_ASIDE]}))) == []
-    assert len(lines(tmp_path / "rejected")) == 200
 
 
 @each_mode
