@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Literal
+
 # The SQLSTATE classes for a bad value, a broken constraint and a value past a limit of the server's.
 _FAULTS_OF_THE_ROW = ("22", "23", "54")
 
@@ -12,21 +16,26 @@ class ConnectionErrors:
     def __init__(self, names: list[str]) -> None:
         self._bare = {name for name in names if "." not in name}
         self._qualified = [name.rpartition(".") for name in names if "." in name]
+        # When every message fails, it is mostly with the same few classes.
+        self._naming: Callable[[type], str | None] = lru_cache(maxsize=64)(self._find_naming)
 
     def include(self, error: BaseException) -> bool:
-        for cls in type(error).__mro__:
-            if cls.__name__ in self._bare and not _is_misnamed(error):
-                return True
-            if any(name == cls.__name__ and _is_from(cls, package) for package, _, name in self._qualified):
-                return True
-        return False
+        naming = self._naming(type(error))
+        return naming == "qualified" or (naming == "bare" and not _has_other_cause(error))
+
+    def _find_naming(self, raised: type) -> Literal["qualified", "bare"] | None:
+        """Return the way in which a class or one of its bases is named, if it is."""
+        for package, _, name in self._qualified:
+            if any(cls.__name__ == name and _is_from(cls, package) for cls in raised.__mro__):
+                return "qualified"
+        return "bare" if any(cls.__name__ in self._bare for cls in raised.__mro__) else None
 
 
 def _is_from(cls: type, package: str) -> bool:
     return f"{cls.__module__}.".startswith(f"{package}.")
 
 
-def _is_misnamed(error: BaseException) -> bool:
+def _has_other_cause(error: BaseException) -> bool:
     """Whether an exception is known to have another cause than the connection, whatever its class is called."""
     from_driver = getattr(error, "orig", None) or error  # SQLAlchemy wraps it in a class of the same name.
     # Drivers raise OperationalError for some bad rows, such as one too long for its index. No retry could store it.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rp_connect._root import is_untouched
-from rp_connect._runtime import flag_reads, projection, root_paths, scoping
+from rp_connect._runtime import projection, root_paths, scoping
 from rp_connect._runtime.frames import Item, content_of, loads, typed_metadata, value_of
 from rp_connect._runtime.handler import UNTOUCHED, Handler, Outcome
 from rp_connect._runtime.namespace import Namespace
@@ -62,10 +62,10 @@ class ScriptHandler(Handler):
         self._decode = projection.decoder_for(plan.uses, "this", escaping={"root", "meta"}, batch=plan.batch)
         self.needs = plan.needs
         self.may_give_result = plan.may_give_result()
-        if "messages" in plan.given:
-            self.reads_flag = flag_reads.reads_error(plan.uses, "messages", batch=True)
-        elif "error" in plan.given:
-            self.reads_flag = flag_reads.calls_error(plan.uses)
+        if plan.needs.errors:
+            from rp_connect._runtime.flag_reads import calls_error, reads_error
+
+            self.reads_flag = reads_error(plan.uses, "messages", batch=True) if plan.batch else calls_error(plan.uses)
         namespace.names.update(
             root_paths.HELPERS | scoping.HELPERS,
             _rp_bytes=bytes,

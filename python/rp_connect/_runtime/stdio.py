@@ -100,7 +100,7 @@ def install() -> None:
 
 def is_broken_stdout(error: BaseException) -> bool:
     """Whether an exception says that standard output has lost its reader. A socket raises the same classes."""
-    return bool(vars(error).get(_FROM_STDOUT))
+    return isinstance(error, ConnectionError) and bool(vars(error).get(_FROM_STDOUT))
 
 
 def flush() -> None:
