@@ -29,7 +29,10 @@ def arguments(bench: Bench, source: Config, processors: list[Config], output: Co
     """Save a config, and return the engine's arguments for running it. `log` is the logger's level."""
     path = bench.folder / "config.yaml"
     config = {"input": source, "pipeline": {"processors": processors}, "output": output}
-    path.write_text(json.dumps({**config, "http": {"enabled": False}, "logger": {"level": log}}, indent=2))
+    settings: Config = {"http": {"enabled": False}, "logger": {"level": log}}
+    if log == "NONE":  # Only a row whose messages fail turns the log off, and it must go on past them.
+        settings["on_error"] = {"action": "pass"}
+    path.write_text(json.dumps(config | settings, indent=2))
     return ["run", str(path)]
 
 

@@ -5,15 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/component"
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 	"github.com/rp-connect-python/rp-connect-python/internal/live"
-	"github.com/rp-connect-python/rp-connect-python/internal/replay"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
@@ -39,13 +40,12 @@ type input struct {
 	worker   *worker.Worker
 	queue    queue
 	heir     string
-	replays  bool
 	settler  *settler // Nil unless the source wants outcomes.
 	part     *lifecycle.Part
 	closing  chan struct{}
-	started  bool
-	stopped  atomic.Pointer[chan struct{}] // Closed once deliverTheRest has stopped the source, and nil if it does not.
-	finish   atomic.Pointer[func(context.Context)]
+	stopping sync.WaitGroup
+	// These say whether any message was left undelivered after a rejection, or withheld after a failure.
+	anyRejected, anyWithheld atomic.Bool
 }
 
 func newInput(conf *service.ParsedConfig, resources *service.Resources) (service.BatchInput, error) {
@@ -56,9 +56,8 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 	in := &input{
 		config:   config,
 		settings: settings,
-		heir:     heirOf(settings, resources.Label()),
-		replays:  bool(settings.Replays),
-		queue:    queue{batchSize: settings.BatchSize, batchTimeout: settings.BatchWait.Value(), loans: map[int64]*loan{}},
+		heir:     heirOf(settings),
+		queue:    queue{batchSize: settings.BatchSize, batchTimeout: settings.BatchWait.Value(), unsettled: map[int64][]any{}},
 		closing:  make(chan struct{}),
 	}
 	config.Host.Emit, config.Host.End = in.emit, in.end
@@ -68,20 +67,14 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 	if in.worker.Opened == true {
 		in.settler = &settler{worker: in.worker}
 	}
-	in.part = lifecycle.Register(in.drain, in.close)
-	return in, nil
+	in.part = lifecycle.Register(in.close)
+	rules := delivery.Rules{Replay: bool(settings.Replays), KeepsUndelivered: true, Drain: in.drain}
+	return delivery.Adopt(in, resources, rules), nil
 }
 
-// Connect starts the source, once the rest of its stream is there to take what it gives. The engine calls it only once.
-func (in *input) Connect(ctx context.Context) error {
-	if !lifecycle.AwaitStream(ctx, in.settings.Path) {
-		return service.ErrEndOfInput
-	}
-	if _, signalled := lifecycle.Signalled(); signalled { // Too late to be drained.
-		return nil
-	}
+// Connect starts the source. It is called only once, when the rest of the stream is there to take what that gives.
+func (in *input) Connect(context.Context) error {
 	in.queue.inherit(claimLeftovers(in.heir)) // No sooner, or a stream that fails to start would take the leftovers.
-	in.started = true
 	if _, err := in.worker.Ask(context.Background(), "start"); err != nil {
 		in.end(err.Error())
 	} else if in.worker.Died() != nil {
@@ -113,96 +106,54 @@ func (in *input) end(failure string) {
 	if failure != "" {
 		component.RecordFailure(in.config, errors.New("the source failed, so the input ends early: "+failure))
 	}
-	// A source that a signal stopped has not run out: a `sequence` must not go on to its next input.
-	if _, signalled := lifecycle.Signalled(); signalled {
-		in.queue.flush()
-	} else {
-		in.queue.end()
-	}
+	in.queue.end()
 }
 
 func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
-	lent, err := in.queue.take(ctx)
+	first, descriptions, err := in.queue.take(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	batch, err := frame.NewBatch(lent.messages)
+	batch, err := frame.NewBatch(descriptions)
 	if err != nil {
-		in.queue.settle(lent)
-		component.RecordFailure(in.config, err)
-		return nil, nil, err
-	}
-	count, index := len(batch), (*service.Indexer)(nil)
-	if count > 1 {
-		index = batch.Index()
+		return nil, nil, delivery.Fatal(err)
 	}
 	return batch, func(_ context.Context, err error) error {
-		var texts []any
-		if err != nil {
-			if texts = rejections(err, index, count); in.replays {
-				in.queue.replay(lent, texts)
-				return nil
-			}
-		}
-		if in.settler != nil && lent.first >= 0 {
-			in.settler.add(lent, texts)
-		}
-		in.queue.settle(lent)
+		in.settle(first, descriptions, delivery.Outcomes(err, len(descriptions)))
 		return nil
 	}, nil
 }
 
-// rejections returns, for each message of a rejected batch, the text of its rejection or nil.
-func rejections(err error, index *service.Indexer, count int) []any {
-	texts := make([]any, count)
-	for i, failure := range replay.Failures(err, index, count) {
-		if failure != nil {
-			texts[i] = failure.Error()
+// settle takes the outcomes of a batch, which are nil if all of it was delivered.
+func (in *input) settle(first int64, descriptions []any, outcomes []delivery.Outcome) {
+	var undelivered []any
+	for i, outcome := range outcomes {
+		switch outcome.Fate {
+		case delivery.Withheld:
+			in.anyWithheld.Store(true)
+		case delivery.Undelivered:
+			in.anyRejected.CompareAndSwap(false, outcome.Cause != nil)
+		default:
+			continue
 		}
+		undelivered = append(undelivered, descriptions[i])
 	}
-	return texts
+	if in.settler != nil && first >= 0 {
+		in.settler.add(first, len(descriptions), outcomes)
+	}
+	in.queue.settle(first, undelivered)
 }
 
-// drain stops the source, and waits until all that it gave is delivered.
-func (in *input) drain(ctx context.Context) {
+// drain stops the source. The input ends once all that it gave has been read.
+func (in *input) drain() {
 	in.queue.flush()
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		_, _ = in.worker.Ask(context.Background(), "stop") // With ctx, its end would kill a child before `close`.
-	}()
-	select {
-	case <-stopped:
-		in.queue.awaitEmpty(ctx)
-	case <-in.closing:
-	case <-ctx.Done():
-	}
-}
-
-// CanFinish implements replay.Finisher.
-func (in *input) CanFinish(finish func(context.Context)) { in.finish.Store(&finish) }
-
-// deliverTheRest does for a stream that is deleted or updated what drain does for a signal.
-func (in *input) deliverTheRest() {
-	finish := in.finish.Load()
-	if _, signalled := lifecycle.Signalled(); signalled || finish == nil || !in.started || !lifecycle.IsReadWhileClosing(in.settings.Path) {
-		return
-	}
-	in.queue.beginLastRound()
-	stopped := make(chan struct{})
-	in.stopped.Store(&stopped)
-	go func() {
-		defer close(stopped)
-		_, _ = in.worker.Ask(context.Background(), "stop")
+	in.stopping.Go(func() {
+		_, _ = in.worker.Ask(context.Background(), "stop") // The end of a context would kill a child before `close`.
 		in.queue.end()
-	}()
-	ctx, cancel := context.WithTimeout(context.Background(), lifecycle.DrainTime())
-	defer cancel()
-	(*finish)(ctx)
+	})
 }
 
 func (in *input) Close(context.Context) error {
-	in.deliverTheRest()
 	in.part.Close()
 	return nil
 }
@@ -210,36 +161,43 @@ func (in *input) Close(context.Context) error {
 func (in *input) close(ctx context.Context) {
 	close(in.closing)
 	in.queue.close()
-	if stopped := in.stopped.Load(); stopped != nil {
-		select {
-		case <-*stopped:
-		case <-ctx.Done():
-		}
+	stopped := make(chan struct{})
+	go func() {
+		in.stopping.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-ctx.Done():
 	}
 	if in.settler != nil {
 		in.settler.wait(ctx)
-		if !in.replays {
+		if !bool(in.settings.Replays) && (!in.anyWithheld.Load() || in.settings.Place.IsInside("read_until")) {
 			_, _ = in.worker.Ask(ctx, "reject_the_rest") // Close meets the same failure.
 		}
 	}
 	component.RecordFailure(in.config, in.worker.Close(ctx))
-	undelivered, anyRejected := in.queue.takeUndelivered()
-	if len(undelivered) == 0 {
-		return
+	if undelivered := in.queue.takeUndelivered(); len(undelivered) > 0 {
+		in.handOn(undelivered)
 	}
+}
+
+// handOn keeps undelivered messages for the input that may replace this one, or reports them.
+func (in *input) handOn(undelivered []any) {
 	err := fmt.Errorf("%d messages that the source gave were not delivered", len(undelivered))
-	switch _, signalled := lifecycle.Signalled(); {
-	case signalled:
+	place := in.settings.Place
+	switch {
+	case lifecycle.Signalled():
 		component.RecordFailure(in.config, err)
-	case in.settler == nil && lifecycle.IsReloadable(in.settings.Path):
-		keepLeftovers(in.heir, in.settings.Stream != "", undelivered, func() {
-			if in.settings.Stream == "" {
+	case in.settler == nil && lifecycle.CanReload() && !place.IsInside("read_until"):
+		keepLeftovers(in.heir, place.Stream != "", undelivered, func() {
+			if place.Stream == "" {
 				component.RecordFailure(in.config, err)
 			} else {
 				in.config.Host.Resources.Logger().Warnf("The stream was deleted or given another source: %v", err)
 			}
 		})
-	case in.settler == nil && anyRejected:
+	case in.settler == nil && in.anyRejected.Load():
 		component.RecordFailure(in.config, err)
 	default: // The source knows that they were not acknowledged, or a parent like `read_until` wants no more.
 		in.config.Host.Resources.Logger().Warnf("%v", err)

@@ -2,7 +2,6 @@ package input
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -26,13 +25,13 @@ var leftoversByHeir sync.Map
 
 // heirOf identifies the input that replaces this one. Where its place does not tell, the source must be the same too: a
 // stream's id may be used again for other work, and the inputs of a `sequence` all have one path.
-func heirOf(s *component.Settings, label string) string {
-	identity := []any{s.Path}
+func heirOf(s *component.Settings) string {
+	identity := []any{s.Place.Path}
 	switch {
-	case slices.Contains(s.Path, "input_resources") && label != "":
-		identity = append(identity, label)
-	case s.Stream != "" || !lifecycle.LastsAsLongAsStream(s.Path):
-		identity = append(identity, s.Stream, s.Script, s.Function, s.Name, s.Args, s.Serializer)
+	case s.Place.Section() == "input_resources" && s.Place.Label != "":
+		identity = append(identity, s.Place.Label)
+	case s.Place.Stream != "" || !s.Place.LastsAsLongAsStream():
+		identity = append(identity, s.Place.Stream, s.Script, s.Function, s.Name, s.Args, s.Serializer)
 	}
 	key, _ := yaml.Marshal(identity) // JSON lacks some of what `args` can hold.
 	return string(key)
@@ -41,7 +40,7 @@ func heirOf(s *component.Settings, label string) string {
 // keepLeftovers holds messages for claimLeftovers, and calls lost if that never comes.
 func keepLeftovers(heir string, expire bool, messages []any, lost func()) {
 	kept := &leftovers{messages: append(claimLeftovers(heir), messages...)}
-	kept.part = lifecycle.Register(nil, func(context.Context) {
+	kept.part = lifecycle.Register(func(context.Context) {
 		if leftoversByHeir.CompareAndDelete(heir, kept) {
 			lost()
 		}

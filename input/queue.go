@@ -1,10 +1,8 @@
 package input
 
 import (
-	"cmp"
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -18,18 +16,7 @@ const (
 	readAheadMessages = 256
 )
 
-// A batch that is rejected again and again waits longer each time, so that a failing output is not a busy loop.
-const (
-	promptReplays     = 2
-	replayDelayGrowth = 1.1
-	maxReplayDelay    = time.Second
-	// lastRoundReplays take about a second. An update must not wait long for the broken output that it replaces.
-	lastRoundReplays = 50
-)
-
 // queue holds the messages that the source has given, as descriptions for frame.NewBatch, until they have an outcome.
-//
-// It does its own replays, since draining and reloading need to know which messages are still undelivered.
 type queue struct {
 	batchSize    int
 	batchTimeout time.Duration
@@ -37,24 +24,13 @@ type queue struct {
 	mutex     sync.Mutex
 	changed   chan struct{} // Closed and replaced at each change that someone waits for.
 	messages  []any
-	taken     int64 // And so the number of the first message.
-	loans     map[int64]*loan
-	rejected  []*loan
-	flushing  bool // A part batch does not wait for more.
-	lastRound bool // The engine has stopped reading.
+	taken     int64           // And so the number of the first message.
+	unsettled map[int64][]any // What the engine has taken and not delivered, by the number of each batch's first message.
+	flushing  bool            // A part batch does not wait for more.
 	ended     bool
 	closed    bool
 	chunkSize int
 	lastPut   time.Time
-}
-
-// loan is a batch that the engine has taken.
-type loan struct {
-	first      int64 // The number of its first message.
-	size       int
-	messages   []any // Those that are not yet delivered.
-	rejections int
-	due        time.Time // When it may be replayed.
 }
 
 // wait gives up the mutex until a change, the timer, or the end of ctx.
@@ -107,94 +83,53 @@ func (q *queue) put(messages []any) int {
 	return q.chunkSize
 }
 
-// take returns the next batch. Replays come first, and hold back the source while they wait.
-func (q *queue) take(ctx context.Context) (*loan, error) {
+// take returns the next batch, and the number of its first message.
+func (q *queue) take(ctx context.Context) (first int64, messages []any, err error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	var partDue time.Time
 	for ctx.Err() == nil {
-		var due time.Time
+		if len(q.messages) > 0 && len(q.messages) < q.batchSize && partDue.IsZero() {
+			partDue = time.Now().Add(q.batchTimeout)
+		}
 		switch {
-		case q.closed, q.ended && len(q.messages)+len(q.loans) == 0:
-			return nil, service.ErrEndOfInput
-		case len(q.rejected) > 0:
-			next := q.rejected[0]
-			if q.lastRound && next.rejections > lastRoundReplays {
-				return nil, service.ErrEndOfInput
-			}
-			if due = next.due; time.Until(due) <= 0 {
-				q.rejected = slices.Delete(q.rejected, 0, 1)
-				return next, nil
-			}
-		case len(q.messages) >= q.batchSize, len(q.messages) > 0 && (q.flushing || q.ended):
-			return q.lend(), nil
-		case len(q.messages) > 0:
-			if partDue.IsZero() {
-				partDue = time.Now().Add(q.batchTimeout)
-			}
-			if due = partDue; time.Until(due) <= 0 {
-				return q.lend(), nil
-			}
+		case q.closed, q.ended && len(q.messages) == 0:
+			return 0, nil, service.ErrEndOfInput
+		case len(q.messages) == 0:
+			q.wait(ctx, nil)
+		case len(q.messages) >= q.batchSize || q.flushing || q.ended || time.Until(partDue) <= 0:
+			first, messages = q.takeBatch()
+			return first, messages, nil
+		default:
+			q.wait(ctx, time.After(time.Until(partDue)))
 		}
-		var timer <-chan time.Time
-		if !due.IsZero() {
-			timer = time.After(time.Until(due))
-		}
-		q.wait(ctx, timer)
 	}
-	return nil, ctx.Err()
+	return 0, nil, ctx.Err()
 }
 
-func (q *queue) lend() *loan {
+func (q *queue) takeBatch() (first int64, messages []any) {
 	size := min(len(q.messages), q.batchSize)
 	if q.taken < 0 {
 		size = min(size, int(-q.taken))
 	}
-	lent := &loan{first: q.taken, size: size, messages: slices.Clone(q.messages[:size])}
-	q.loans[lent.first] = lent
+	first, messages = q.taken, slices.Clone(q.messages[:size])
+	q.unsettled[first] = messages
 	clear(q.messages[:size]) // Or the queue would keep live objects alive.
 	q.messages, q.taken = q.messages[size:], q.taken+int64(size)
 	if len(q.messages) < q.batchSize {
 		q.announce()
 	}
-	return lent
+	return first, messages
 }
 
-// replay takes back the messages of a batch whose rejections are not nil.
-func (q *queue) replay(lent *loan, rejections []any) {
+// settle forgets a batch that has its outcome, but for any of its messages that were not delivered.
+func (q *queue) settle(first int64, undelivered []any) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	var again []any
-	for i, rejection := range rejections {
-		if rejection != nil {
-			again = append(again, lent.messages[i])
-		}
-	}
-	lent.messages = again
-	if lent.rejections++; lent.rejections > promptReplays {
-		delay := float64(time.Millisecond) * math.Pow(replayDelayGrowth, float64(lent.rejections-promptReplays))
-		lent.due = time.Now().Add(time.Duration(min(delay, float64(maxReplayDelay))))
-	}
-	q.rejected = append(q.rejected, lent)
-	q.announce()
-}
-
-// settle forgets a batch that has its final outcome.
-func (q *queue) settle(lent *loan) {
-	q.mutex.Lock()
-	defer q.mutex.Unlock()
-	delete(q.loans, lent.first)
-	if len(q.loans) == 0 && (q.flushing || q.ended) {
-		q.announce()
-	}
-}
-
-// awaitEmpty waits, after flush, until every message has its outcome.
-func (q *queue) awaitEmpty(ctx context.Context) {
-	q.mutex.Lock()
-	defer q.mutex.Unlock()
-	for len(q.messages)+len(q.loans) > 0 && !q.closed && ctx.Err() == nil {
-		q.wait(ctx, nil)
+	if len(undelivered) == 0 {
+		delete(q.unsettled, first)
+	} else {
+		q.unsettled[first] = undelivered
 	}
 }
 
@@ -204,17 +139,6 @@ func (q *queue) flush() {
 	defer q.mutex.Unlock()
 	q.flushing = true
 	q.announce()
-}
-
-// beginLastRound is for when the engine has given every outcome that it will. It may have dropped a batch that it took.
-func (q *queue) beginLastRound() {
-	q.mutex.Lock()
-	defer q.mutex.Unlock()
-	q.lastRound, q.flushing, q.rejected = true, true, q.loansInOrder()
-}
-
-func (q *queue) loansInOrder() []*loan {
-	return slices.SortedFunc(maps.Values(q.loans), func(a, b *loan) int { return cmp.Compare(a.first, b.first) })
 }
 
 // end says that no more messages will come.
@@ -233,14 +157,14 @@ func (q *queue) close() {
 	q.announce()
 }
 
-// takeUndelivered empties a closed queue, and returns the messages that had no outcome, in order.
-func (q *queue) takeUndelivered() (messages []any, anyRejected bool) {
+// takeUndelivered empties a closed queue, and returns the messages that were not delivered, in order.
+func (q *queue) takeUndelivered() (messages []any) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	for _, lent := range q.loansInOrder() {
-		messages, anyRejected = append(messages, lent.messages...), anyRejected || lent.rejections > 0
+	for _, first := range slices.Sorted(maps.Keys(q.unsettled)) {
+		messages = append(messages, q.unsettled[first]...)
 	}
-	messages = append(messages, q.messages...)
-	q.messages, q.loans, q.rejected = nil, nil, nil
-	return messages, anyRejected
+	messages, q.messages = append(messages, q.messages...), nil
+	clear(q.unsettled)
+	return messages
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
@@ -18,12 +19,16 @@ type settler struct {
 	idle     chan struct{} // Closed once the current run of calls is over, and nil between runs.
 }
 
-// add takes the final outcome of a batch: nil, or for each message the text of its rejection or nil.
-func (s *settler) add(lent *loan, rejections []any) {
+// add takes the outcomes of a batch, which are nil if all of it was delivered. The source is told only the final ones.
+func (s *settler) add(first int64, size int, outcomes []delivery.Outcome) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	for i := range lent.size {
-		s.outcomes = append(s.outcomes, frame.Tuple{lent.first + int64(i), frame.Item[any](rejections, i)})
+	for i := range size {
+		if outcomes == nil || outcomes[i].Fate == delivery.Delivered {
+			s.outcomes = append(s.outcomes, frame.Tuple{first + int64(i), nil})
+		} else if outcomes[i].Fate == delivery.Rejected {
+			s.outcomes = append(s.outcomes, frame.Tuple{first + int64(i), outcomes[i].Cause.Error()})
+		}
 	}
 	if s.idle == nil {
 		s.idle = make(chan struct{})

@@ -3,15 +3,11 @@ package output
 
 import (
 	"context"
-	"slices"
-	"sync/atomic"
-	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/batching"
 	"github.com/rp-connect-python/rp-connect-python/internal/component"
-	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 )
 
 func init() { service.MustRegisterBatchOutput("python", spec(), newOutput) }
@@ -41,18 +37,11 @@ output:
 `)
 }
 
-// replayDelay is more than the longest that the engine holds a rejected message before it replays it.
-const replayDelay = 2 * time.Second
-
 type output struct {
 	*component.Runner
 	log *service.Logger
 	// takesBatches is `batch: true`.
 	takesBatches bool
-	// isOnly is true with no fallback, switch or broker around the output, so that nothing else takes its rejections.
-	isOnly bool
-	// rejectedAt is when it last rejected a message, unless a later write may have been the replay.
-	rejectedAt atomic.Pointer[time.Time]
 }
 
 func newOutput(conf *service.ParsedConfig, resources *service.Resources) (
@@ -75,26 +64,12 @@ func newOutput(conf *service.ParsedConfig, resources *service.Resources) (
 	} else if runner.IsAsync() {
 		maxInFlight *= settings.Concurrency
 	}
-	out := &output{
-		Runner: runner, log: resources.Logger(), takesBatches: config.Batch,
-		isOnly: slices.Equal(settings.Path, []string{"output"}),
-	}
-	return out, policy, maxInFlight, nil
+	return &output{Runner: runner, log: resources.Logger(), takesBatches: config.Batch}, policy, maxInFlight, nil
 }
 
 func (o *output) Connect(context.Context) error { return nil }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
-	err := o.write(ctx, batch)
-	if err != nil {
-		o.rejectedAt.Store(new(time.Now()))
-	} else if o.rejectedAt.Load() != nil && !lifecycle.Drained() {
-		o.rejectedAt.Store(nil)
-	}
-	return err
-}
-
-func (o *output) write(ctx context.Context, batch service.MessageBatch) error {
 	result, err := o.Run(ctx, batch)
 	if err != nil {
 		return err
@@ -105,12 +80,4 @@ func (o *output) write(ctx context.Context, batch service.MessageBatch) error {
 		return batchError(batch, halves.writeHalves(ctx, batch))
 	}
 	return batchError(batch, errorsOf(result.Outcomes, o.takesBatches && len(batch) > 1))
-}
-
-func (o *output) Close(ctx context.Context) error {
-	signalled, isSignalled := lifecycle.Signalled()
-	if rejected := o.rejectedAt.Load(); o.isOnly && isSignalled && rejected != nil && signalled.Sub(*rejected) < replayDelay {
-		lifecycle.Fail("output: it was still rejecting messages at shutdown, so they are undelivered")
-	}
-	return o.Runner.Close(ctx)
 }

@@ -4,22 +4,20 @@ package processor
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/component"
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
+	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 )
-
-// outputStopDelay is how long a cancelled batch is held. The engine stops the output just after the processors, and in
-// between it would deliver and acknowledge the unprocessed messages that we must hand back.
-const outputStopDelay = 50 * time.Millisecond
 
 func init() {
 	spec := component.Spec(component.Processor).
 		Summary("Transforms each message with Python.").
-		Description("An exception flags its own message, which keeps its content and metadata, for `catch` or `reject_errored`.").
+		Description("An exception flags its own message, which keeps its content and metadata. Unless a `catch` handles it, "+
+			"`on_error` says what becomes of it.").
 		Example("Reshape", "Totals each order, and drops the cancelled ones.", `
 pipeline:
   processors:
@@ -34,7 +32,13 @@ pipeline:
 	service.MustRegisterBatchProcessor("python", spec, newProcessor)
 }
 
-type processor struct{ *component.Step }
+type processor struct {
+	*component.Step
+	process enginefix.Process
+	batch   bool
+	// skipsBlankLines is true if the code takes each message for JSON, and no other processor counts its results.
+	skipsBlankLines bool
+}
 
 func newProcessor(conf *service.ParsedConfig, resources *service.Resources) (service.BatchProcessor, error) {
 	settings, config, err := component.Parse(component.Processor, conf, resources)
@@ -45,23 +49,34 @@ func newProcessor(conf *service.ParsedConfig, resources *service.Resources) (ser
 	if err != nil {
 		return nil, err
 	}
-	return processor{component.NewStep(runner, settings, resources)}, nil
+	p := &processor{Step: component.NewStep(runner, settings, resources), batch: config.Batch}
+	p.skipsBlankLines = runner.ParsesEveryMessage() && settings.Place.IsOutermostProcessor()
+	if p.process = p.run; runner.MakesRows() && !runner.ReadsFlag() {
+		p.process = delivery.SkippingFlagged(p.run)
+	}
+	return p, nil
 }
 
-func (p processor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+	if p.skipsBlankLines {
+		batch = delivery.WithoutBlankLines(batch)
+	}
 	if len(batch) == 0 {
 		return nil, nil
 	}
+	return p.process(ctx, batch)
+}
+
+func (p *processor) run(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
 	result, ahead, err := p.Run(ctx, batch)
 	if err != nil {
-		time.Sleep(outputStopDelay)
 		return nil, err
 	}
 	var processed service.MessageBatch
 	if result.Outcomes == nil {
-		processed, err = newRows(batch, result.Rows)
-	} else {
-		processed, err = apply(batch, result.Outcomes)
+		processed, err = newRows(ctx, batch, result.Rows)
+	} else if processed, err = apply(batch, result.Outcomes); p.batch && len(processed) < len(batch) {
+		markMerged(ctx, batch, processed) // The code may have put the messages that it dropped into the others.
 	}
 	if len(processed) == 0 {
 		return nil, err

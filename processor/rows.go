@@ -6,17 +6,17 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
+	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
-	"github.com/rp-connect-python/rp-connect-python/internal/private"
-	"github.com/rp-connect-python/rp-connect-python/internal/replay"
+	"github.com/rp-connect-python/rp-connect-python/internal/rows"
 )
 
-// newRows makes the messages that replace a batch, each with the metadata on which the batch agrees.
-//
-// They are not copies of a source message. The engine would trace a rejected copy to that one message and replay only
-// it, where a rejected new message replays the whole batch.
-func newRows(batch service.MessageBatch, descriptions []any) (service.MessageBatch, error) {
-	template := service.NewMessage(nil).WithContext(replay.Untraceable(responseContext{context.Background(), batch[0].Context()}))
+// newRows makes the messages that replace a batch, each with the metadata on which the batch agrees. Nothing says which
+// messages a row was made of, so rejecting one replays them all.
+func newRows(ctx context.Context, batch service.MessageBatch, descriptions []any) (service.MessageBatch, error) {
+	rowContext := rows.Replacing(delivery.WithoutFlag(enginefix.WithoutPosition(batch[0].Context())), batch, keysGiven(descriptions))
+	template := service.NewMessage(nil).WithContext(delivery.Merge(ctx, batch)(rowContext))
 	_ = batch[0].MetaWalkMut(func(key string, value any) error {
 		for _, other := range batch[1:] {
 			if theirs, found := other.MetaGetMut(key); !found || !reflect.DeepEqual(theirs, value) {
@@ -26,26 +26,34 @@ func newRows(batch service.MessageBatch, descriptions []any) (service.MessageBat
 		template.MetaSetMut(key, value)
 		return nil
 	})
-	rows := make(service.MessageBatch, len(descriptions))
+	made := make(service.MessageBatch, len(descriptions))
 	for i, description := range descriptions {
-		rows[i] = template.Copy()
-		if err := frame.Apply(rows[i], description); err != nil {
+		made[i] = template.Copy()
+		if err := frame.Apply(made[i], description); err != nil {
 			return nil, err
 		}
 	}
-	return rows, nil
+	return made, nil
 }
 
-// responseContext has just one thing of a source message's context: the way back to its HTTP client, for
-// `sync_response`.
-type responseContext struct {
-	context.Context
-	source context.Context
-}
-
-func (c responseContext) Value(key any) any {
-	if private.IsResponseKey(key) {
-		return c.source.Value(key)
+// keysGiven returns the metadata keys that the code has set or removed for any row.
+func keysGiven(descriptions []any) map[string]bool {
+	given := map[string]bool{}
+	for _, description := range descriptions {
+		if tuple, hasMetadata := description.(frame.Tuple); hasMetadata {
+			for key := range frame.Item[map[string]any](tuple, 1) {
+				given[key] = true
+			}
+		}
 	}
-	return nil
+	return given
+}
+
+func markMerged(ctx context.Context, batch, results service.MessageBatch) {
+	merge := delivery.Merge(ctx, batch)
+	for i, message := range results {
+		if message.GetError() == nil {
+			results[i] = message.WithContext(merge(message.Context()))
+		}
+	}
 }

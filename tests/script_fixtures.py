@@ -63,7 +63,7 @@ def run_function(run_chain, write_function):
 
 @pytest.fixture
 def run_lines(run_config):
-    """`run_lines(fields, stdin)` runs a `python` processor from standard input to standard output."""
+    """`run_lines(fields, stdin)` runs a `python` processor from standard input to standard output, flagged or not."""
 
     def run(fields, stdin="{}\n", *, config=None, **options):
         whole = {
@@ -71,6 +71,7 @@ def run_lines(run_config):
             "pipeline": {"processors": [{"label": "mine", "python": fields}]},
             "output": {"stdout": {}},
             "http": {"enabled": False},
+            "on_error": {"action": "pass"},
         }
         return run_config(whole | (config or {}), stdin, **options)
 

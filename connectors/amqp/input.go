@@ -11,7 +11,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/rp-connect-python/rp-connect-python/internal/replay"
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 )
 
 const (
@@ -84,7 +84,11 @@ output:
 func init() {
 	service.MustRegisterBatchInput(componentName, inputSpec(),
 		func(conf *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
-			return newInput(conf, res.Logger())
+			in, err := newInput(conf, res.Logger())
+			if err != nil {
+				return nil, err
+			}
+			return delivery.Adopt(in, res, delivery.Rules{Replay: true, Redelivers: true, Place: in.placeOf}), nil
 		})
 }
 
@@ -174,22 +178,27 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	for i, d := range deliveries {
 		batch[i] = messageFromDelivery(d)
 	}
-	indexer := batch.Index()
 	return batch, func(_ context.Context, nack error) error {
-		in.settle(c.ledger, deliveries, replay.Failures(nack, indexer, len(deliveries)))
+		in.settle(c.ledger, deliveries, delivery.Outcomes(nack, len(deliveries)))
 		return nil
 	}, nil
 }
 
-// settle gives each delivery the outcome that its failure, or the lack of one, calls for.
-func (in *input) settle(l *ledger, deliveries []*amqp091.Delivery, failures []error) {
+func (in *input) placeOf(msg *service.Message) string {
+	tag, _ := msg.MetaGet("amqp_delivery_tag")
+	return fmt.Sprintf("queue %s, delivery %s", in.queue.name, tag)
+}
+
+// settle takes the outcomes of a batch, which are nil if all of it was delivered.
+func (in *input) settle(l *ledger, deliveries []*amqp091.Delivery, outcomes []delivery.Outcome) {
 	delivered := make([]uint64, 0, len(deliveries))
 	for i, d := range deliveries {
 		switch {
-		case failures[i] == nil:
+		case outcomes == nil || outcomes[i].Fate == delivery.Delivered:
 			delivered = append(delivered, d.DeliveryTag)
 			in.delays.forget(d)
-		case in.isRejection(failures[i]):
+		case outcomes[i].Fate != delivery.Rejected: // The broker requeues it when the channel closes.
+		case in.isRejection(outcomes[i].Cause):
 			in.delays.forget(d)
 			l.reject(d.DeliveryTag)
 		default:

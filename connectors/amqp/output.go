@@ -9,7 +9,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/rp-connect-python/rp-connect-python/internal/replay"
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 )
 
 const (
@@ -150,7 +150,7 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 	}
 	if out.timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, out.timeout, fmt.Errorf("the broker did not confirm the message within %v", out.timeout))
+		ctx, cancel = context.WithTimeoutCause(ctx, out.timeout, delivery.Transient(fmt.Errorf("the broker did not confirm the message within %v", out.timeout)))
 		defer cancel()
 	}
 
@@ -175,14 +175,14 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 		case p.conn.IsClosed():
 			return service.ErrNotConnected
 		case len(batch) == 1:
-			return m.err // It may stand for many source messages, as after `archive`, and a plain error fails them all.
+			return m.err
 		case batchErr == nil:
 			batchErr = service.NewBatchError(batch, m.err)
 		}
 		batchErr = batchErr.Failed(i, m.err)
 	}
 	if batchErr != nil {
-		return replay.Rejection(batchErr)
+		return batchErr
 	}
 	return nil
 }

@@ -9,9 +9,11 @@ import (
 	"sync"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 )
 
-var errRefused = errors.New("the broker refused the message, as it does when a queue is full or unavailable")
+var errRefused = delivery.Transient(errors.New("the broker refused the message, as it does when a queue is full or unavailable"))
 
 type exchangeConfig struct {
 	declare, durable bool

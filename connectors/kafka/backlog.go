@@ -41,9 +41,8 @@ type backlog struct {
 	changed    *sync.Cond
 	partitions map[partitionID]*partition
 	queue      []*partition // those that may have a batch to give, in turn
-	replays    []*flight
-	complete   bool  // whether `partitions` is the whole assignment, and each has an end
-	closed     error // what `next` returns from now on
+	complete   bool         // whether `partitions` is the whole assignment, and each has an end
+	closed     error        // what `next` returns from now on
 }
 
 func newBacklog(checkpointLimit int) *backlog {
@@ -189,7 +188,7 @@ func (b *backlog) full() (full []*partition) {
 	return full
 }
 
-// next waits for a batch. Its caller must then call settle or replay, unless the input is closing.
+// next waits for a batch. Its caller must then call settle or awaitReplay, unless the input is closing.
 func (b *backlog) next(ctx context.Context) (*flight, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -207,12 +206,6 @@ func (b *backlog) next(ctx context.Context) (*flight, error) {
 }
 
 func (b *backlog) take() *flight {
-	for len(b.replays) > 0 {
-		f := b.replays[0]
-		if b.replays = b.replays[1:]; !f.partition.revoked {
-			return f
-		}
-	}
 	for len(b.queue) > 0 {
 		p := b.queue[0]
 		b.queue, p.scheduled = b.queue[1:], false
@@ -276,12 +269,18 @@ func (b *backlog) mark(p *partition, next kgo.EpochOffset) {
 	}
 }
 
-// replay hands out these records of a flight again, after a delay.
-func (b *backlog) replay(f *flight, records []*kgo.Record, delay time.Duration) {
-	b.change(func() { f.records, f.inPipeline = records, false })
-	time.AfterFunc(delay, func() {
-		b.change(func() { b.replays = append(b.replays, f) })
+// awaitReplay records that a flight has left the pipeline, though not all of it is dealt with.
+func (b *backlog) awaitReplay(f *flight) {
+	b.change(func() { f.inPipeline = false })
+}
+
+// beginReplay reports whether a flight may enter the pipeline again. It may not once its partition is another reader's.
+func (b *backlog) beginReplay(f *flight) (allowed bool) {
+	b.change(func() {
+		allowed = !f.partition.revoked && b.closed == nil
+		f.inPipeline = allowed
 	})
+	return allowed
 }
 
 // revoke gives up partitions. Until ctx ends, it waits for their batches in the pipeline, so that those can be committed.

@@ -64,13 +64,13 @@ func TestOnlyAcknowledgedPrefixesAreCommitted(t *testing.T) {
 				delivered [3][]bool
 				out       []*flight
 			)
-			for step := 0; step < 300 || len(out) > 0 || len(b.queue)+len(b.replays) > 0; step++ {
+			for step := 0; step < 300 || len(out) > 0 || len(b.queue) > 0; step++ {
 				switch action := random.IntN(4); {
 				case action == 0 && step < 300:
 					number, count := random.Int32N(3), 1+random.IntN(20)
 					addRecords(b, number, int64(len(delivered[number])), count, 1)
 					delivered[number] = append(delivered[number], make([]bool, count)...)
-				case action == 1 && len(b.queue)+len(b.replays) > 0:
+				case action == 1 && len(b.queue) > 0:
 					f := mustNext(t, b)
 					overtakes := slices.ContainsFunc(out, func(other *flight) bool { return other.partition == f.partition })
 					if limit == 0 && overtakes || limit > 0 && f.partition.flying > limit {
@@ -81,19 +81,19 @@ func TestOnlyAcknowledgedPrefixesAreCommitted(t *testing.T) {
 					i := random.IntN(len(out))
 					f := out[i]
 					out = slices.Delete(out, i, i+1)
-					var rejected []*kgo.Record
+					// Some of its records may be rejected, and it then stays out for a replay.
 					for _, r := range f.records {
-						if action == 2 && random.IntN(4) == 0 {
-							rejected = append(rejected, r)
-						} else {
+						if action == 3 || random.IntN(4) > 0 {
 							delivered[f.partition.id.number][r.Offset] = true
 						}
 					}
-					if rejected == nil {
-						b.settle(f)
+					isOpen := func(r *kgo.Record) bool { return !delivered[f.partition.id.number][r.Offset] }
+					if open := slices.IndexFunc(f.records, isOpen); open >= 0 {
+						f.commitBefore(f.records[open])
+						b.awaitReplay(f)
+						out = append(out, f)
 					} else {
-						b.replay(f, rejected, 0)
-						synctest.Wait()
+						b.settle(f)
 					}
 					if number := f.partition.id.number; slices.Contains(delivered[number][:client.marked[number]], false) {
 						t.Fatalf("seed %d: offset %d was committed past an undelivered record", seed, client.marked[number])
@@ -191,7 +191,7 @@ func TestRevokingWaitsForThePipelineButNotForReplays(t *testing.T) {
 		addRecords(b, 0, 0, baseBatchRecords+1, 1)
 		addRecords(b, 1, 0, 1, 1)
 		running, rejected := mustNext(t, b), mustNext(t, b)
-		b.replay(rejected, rejected.records, 0)
+		b.awaitReplay(rejected)
 
 		go b.revoke(t.Context(), []partitionID{{"t", 0}, {"t", 1}})
 		synctest.Wait()
@@ -199,6 +199,9 @@ func TestRevokingWaitsForThePipelineButNotForReplays(t *testing.T) {
 		synctest.Wait()
 		if len(b.partitions) > 0 || len(client.marked) != 1 || client.marked[0] != baseBatchRecords {
 			t.Errorf("still has %v, and committed %v", b.partitions, client.marked)
+		}
+		if b.beginReplay(rejected) {
+			t.Error("a revoked partition's batch may be replayed")
 		}
 		b.stopAt(nil)
 		if f, err := b.next(t.Context()); !errors.Is(err, service.ErrEndOfInput) {
@@ -217,21 +220,5 @@ func TestABatchFromBeforeAPartitionWasLostCommitsNothing(t *testing.T) {
 	addRecords(b, 0, 50, 1, 1)
 	if b.settle(stale); len(client.marked) > 0 {
 		t.Errorf("committed %v", client.marked)
-	}
-}
-
-func TestARejectionThatCannotBeTracedReplaysTheWholeBatch(t *testing.T) {
-	b, _ := testBacklog(0)
-	addRecords(b, 0, 0, 3, 1)
-	f := mustNext(t, b)
-	copies, cause := f.messages().Copy(), errors.New("no")
-	if got := f.rejected(service.NewBatchError(copies, cause).Failed(1, cause)); len(got) != 1 || got[0].Offset != 1 {
-		t.Errorf("one traced failure replays %v", got)
-	}
-	for _, failed := range []int{1, 3} {
-		nack := service.NewBatchError(append(copies, service.NewMessage(nil)), cause).Failed(failed, cause)
-		if got := f.rejected(nack); len(got) != 3 {
-			t.Errorf("a failure at %d, with a new message at 3, replays %d of 3", failed, len(got))
-		}
 	}
 }

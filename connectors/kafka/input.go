@@ -6,11 +6,11 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 )
 
-// input replays rejected messages itself. The engine's wrapper would hold up every partition while it backs
-// off for one, and go on replaying the records of a partition that the group has taken away.
+// input has one batch of each partition under way, unless it is `unordered_processing`, and so keeps their order.
 //
 // The engine calls Connect, ReadBatch and Close from one goroutine.
 type input struct {
@@ -24,7 +24,14 @@ func newInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 	if err != nil {
 		return nil, err
 	}
-	return &input{conf: parsed, log: res.Logger()}, nil
+	in := &input{conf: parsed, log: res.Logger()}
+	rules := delivery.Rules{
+		Replay: parsed.replay, Rewinds: true, Independent: true, Place: placeOf, OnWait: in.halt, MayReplay: mayReplay,
+	}
+	if parsed.checkpointLimit == 0 {
+		rules.Key = keyOf
+	}
+	return delivery.Adopt(in, res, rules), nil
 }
 
 func (in *input) Connect(ctx context.Context) (err error) {
@@ -45,8 +52,9 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 			continue
 		}
 		f.halts = in.conf.replay && in.conf.checkpointLimit == 0
+		count := len(f.records)
 		return f.messages(), func(_ context.Context, err error) error {
-			in.acknowledge(f, err)
+			in.acknowledge(f, delivery.Outcomes(err, count))
 			return nil
 		}, nil
 	}
@@ -60,7 +68,7 @@ func (in *input) Close(context.Context) error {
 	return nil
 }
 
-// origin is a message's context, which its copies share. It traces a rejection back to a record.
+// origin is a message's context, which its copies share. It leads back to a record.
 type origin struct {
 	context.Context
 	record *kgo.Record
@@ -121,6 +129,5 @@ func (f *flight) messages() service.MessageBatch {
 		msg.MetaSetMut(kafkamsg.Tombstone, r.Value == nil)
 		batch[i] = msg
 	}
-	f.origins = origins
 	return batch
 }

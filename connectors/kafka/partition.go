@@ -46,16 +46,14 @@ type partition struct {
 type flight struct {
 	backlog       *backlog
 	partition     *partition
-	records       []*kgo.Record // those not yet delivered
-	origins       []origin      // of those records' messages
+	records       []*kgo.Record
 	highWatermark int64
 	next          kgo.EpochOffset // what to commit once it is settled
 	reached       kgo.EpochOffset // what to commit meanwhile, if its first records are done
 	count, bytes  int
 	launched      time.Time
 
-	halts      bool          // whether a rejection holds up the partition, to keep its order
-	overtakers []*kgo.Record // delivered ahead of a rejected record with the same key
+	halts      bool // whether a rejection holds up the partition, to keep its order
 	rejections int
 	inPipeline bool // false once settled, and while it waits to be replayed
 	settled    bool
@@ -115,7 +113,7 @@ func (p *partition) launch(room int) *flight {
 
 // settle finishes a flight, and returns the offset to commit if that has moved.
 func (p *partition) settle(f *flight) (next kgo.EpochOffset, moved bool) {
-	f.settled, f.inPipeline, f.records, f.origins = true, false, nil, nil
+	f.settled, f.inPipeline, f.records = true, false, nil
 	p.flyingBytes -= f.bytes
 	if time.Since(f.launched) > quickBatch {
 		p.growth = 0

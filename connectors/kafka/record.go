@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,7 +12,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
+	"github.com/rp-connect-python/rp-connect-python/internal/rows"
 )
 
 // The most that the protocol adds to a record that is alone in its batch, and to each of its headers.
@@ -20,11 +23,16 @@ const (
 	headerFraming = 10
 )
 
+const lostKey = "%s: the metadata `%s` is gone, because a `python` processor with `batch: true` made new rows of messages " +
+	"that differ in it. Change the `messages` in place, so that each keeps its metadata, or make each row a " +
+	"`Message(value, {%q: ...})`"
+
 // recordTemplate makes records of messages.
 type recordTemplate struct {
 	topic, key, partition, timestamp *service.InterpolatedString // nil where not set
 
 	topicType, keyType *service.InterpolatedString // see typeOf
+	keyText            string
 	headers            *service.MetadataFilter
 
 	maxBytes int32
@@ -58,7 +66,7 @@ func newRecordTemplate(conf *service.ParsedConfig) (*recordTemplate, error) {
 		return nil, errors.New(partitionNeedsManual)
 	}
 	t.headers, t.maxBytes = headers, maxBytes
-	t.topicType, t.keyType = typeOf(topic), typeOf(key)
+	t.topicType, t.keyType, t.keyText = typeOf(topic), typeOf(key), key
 	return &t, nil
 }
 
@@ -108,6 +116,11 @@ func (t *recordTemplate) forBatch(batch service.MessageBatch) func(int, *kgo.Rec
 		if key != nil {
 			if r.Key, err = recordKey(key, keyType, i); err != nil {
 				return fmt.Errorf("%s: %w", fieldKey, err)
+			}
+			if r.Key == nil || bytes.Contains(r.Key, []byte("null")) {
+				if name := rows.LostMetadataIn(batch[i], t.keyText); name != "" {
+					return delivery.Fatal(fmt.Errorf(lostKey, fieldKey, name, name))
+				}
 			}
 		}
 		if partition != nil {

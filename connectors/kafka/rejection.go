@@ -1,111 +1,71 @@
 package kafka
 
 import (
-	"cmp"
-	"errors"
+	"fmt"
 	"slices"
-	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rp-connect-python/rp-connect-python/internal/replay"
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 )
 
-const (
-	firstReplayDelay = 10 * time.Millisecond
-	maxReplayDelay   = 2 * time.Second
-)
+func placeOf(msg *service.Message) string {
+	record := originOf(msg).record
+	return fmt.Sprintf("topic %s, partition %d, offset %d", record.Topic, record.Partition, record.Offset)
+}
 
-func (in *input) acknowledge(f *flight, err error) {
-	switch {
-	case err != nil:
-		in.reject(f, err)
-	case len(f.overtakers) > 0:
-		again := f.overtakers
-		f.overtakers = nil
-		slices.SortFunc(again, byOffset)
-		f.backlog.replay(f, again, 0)
-	default:
-		f.backlog.settle(f)
+// partitionKey is a record's key, among those of its partition.
+type partitionKey struct {
+	partition partitionID
+	key       string
+}
+
+func keyOf(msg *service.Message) any {
+	from := originOf(msg)
+	if from.record.Key == nil {
+		return nil
+	}
+	return partitionKey{from.flight.partition.id, string(from.record.Key)}
+}
+
+// halt is for a batch that waits to be replayed from one of its records on.
+func (in *input) halt(first *service.Message, cause error) {
+	from := originOf(first)
+	f := from.flight
+	f.commitBefore(from.record) // A halt may outlast the process, which should not then repeat the records before it.
+	f.backlog.awaitReplay(f)
+	if f.rejections++; cause != nil && f.rejections&(f.rejections-1) == 0 { // Ever more rarely: the 1st, 2nd, 4th, 8th...
+		in.log.Errorf("Partition %s is halted at offset %d until that record is delivered (attempt %d): %v",
+			f.partition.id, from.record.Offset, f.rejections, cause)
 	}
 }
 
-func byOffset(a, b *kgo.Record) int { return cmp.Compare(a.Offset, b.Offset) }
+func mayReplay(msg *service.Message) bool {
+	f := originOf(msg).flight
+	return f.backlog.beginReplay(f)
+}
 
-func (in *input) reject(f *flight, err error) {
-	rejected := f.rejected(err)
-	id, offset := f.partition.id, rejected[0].Offset
-	if !in.conf.replay {
-		in.log.Errorf("Skipping %d rejected records of partition %s, the first at offset %d: %v", len(rejected), id, offset, err)
-		f.backlog.settle(f)
+// acknowledge takes the outcomes of a batch, which are nil if all of it was delivered.
+func (in *input) acknowledge(f *flight, outcomes []delivery.Outcome) {
+	open := slices.IndexFunc(outcomes, func(o delivery.Outcome) bool { return o.Fate == delivery.Undelivered || o.Fate == delivery.Withheld })
+	if open >= 0 {
+		f.commitBefore(f.records[open])
+		f.backlog.awaitReplay(f) // By another run, or by the partition's next owner.
 		return
 	}
-	if f.halts {
-		f.overtakers = append(f.overtakers, overtakers(f.records, rejected)...)
+	isRejected := func(o delivery.Outcome) bool { return o.Fate == delivery.Rejected }
+	if first := slices.IndexFunc(outcomes, isRejected); first >= 0 {
+		cause, offset := outcomes[first].Cause, f.records[first].Offset
+		count := len(outcomes) - len(slices.DeleteFunc(slices.Clone(outcomes), isRejected))
+		in.log.Errorf("Skipping %d rejected records of partition %s, the first at offset %d: %v", count, f.partition.id, offset, cause)
 	}
-	// A halt may outlast the process, which should not then repeat the records before it.
-	if first := slices.MinFunc(append(rejected[:1:1], f.overtakers...), byOffset); first != f.records[0] {
-		f.backlog.progress(f, first.LeaderEpoch, first.Offset)
-	}
-	f.rejections++
-	if f.rejections&(f.rejections-1) == 0 { // Ever more rarely: the 1st, 2nd, 4th, 8th...
-		in.log.Errorf("Partition %s is halted at offset %d until that record is delivered (attempt %d): %v", id, offset, f.rejections, err)
-	}
-	f.backlog.replay(f, rejected, min(firstReplayDelay<<min(f.rejections-1, 10), maxReplayDelay))
+	f.backlog.settle(f)
 }
 
-// rejected returns the records that an error is about. That is all of them, unless each failed message can be traced.
-// Unlike replay.Failures it goes by origins, which need no index of the batch.
-func (f *flight) rejected(err error) []*kgo.Record {
-	batchErr, ok := errors.AsType[*service.BatchError](err)
-	if !ok {
-		return f.records
+// commitBefore lets the records of a batch that come before one of them be committed.
+func (f *flight) commitBefore(record *kgo.Record) {
+	if record != f.records[0] {
+		f.backlog.progress(f, record.LeaderEpoch, record.Offset)
 	}
-	failed, seen := map[*origin]bool{}, map[*origin]bool{}
-	//nolint:staticcheck // Its successor passes over failed messages that it cannot trace, which would lose them.
-	batchErr.WalkMessages(func(_ int, msg *service.Message, err error) bool {
-		from := originOf(msg)
-		if replay.IsUntraceable(msg) {
-			from = nil
-		}
-		if seen[from] = true; err != nil {
-			failed[from] = true
-		}
-		return true
-	})
-	// Messages that all lead back to one record may have been made of the whole batch.
-	if seen[nil] || len(seen) == 1 {
-		return f.records
-	}
-	var rejected []*kgo.Record
-	for i := range f.origins {
-		if from := &f.origins[i]; failed[from] {
-			rejected = append(rejected, from.record)
-		}
-	}
-	if len(rejected) == 0 {
-		return f.records
-	}
-	return rejected
-}
-
-// overtakers returns each key's newest record, if that was delivered and an older one was not. Such a record is
-// delivered again after the older one, or a table or a compacted topic would be left with a stale value.
-func overtakers(records, rejected []*kgo.Record) (found []*kgo.Record) {
-	lastRejected := map[string]int64{}
-	for _, r := range rejected {
-		if r.Key != nil {
-			lastRejected[string(r.Key)] = r.Offset
-		}
-	}
-	for _, r := range slices.Backward(records) {
-		if offset, behind := lastRejected[string(r.Key)]; behind && r.Key != nil {
-			delete(lastRejected, string(r.Key))
-			if r.Offset > offset {
-				found = append(found, r)
-			}
-		}
-	}
-	return found
 }

@@ -36,9 +36,6 @@ func init() {
 }
 
 func lint(kind Kind, fields map[string]any) []any {
-	if kind == Output {
-		launch.TakeStdout() // The lint comes before the first line of the log.
-	}
 	settings, problems := parseSettings(kind, fields)
 	if len(problems) == 0 && !launch.WillCompileAtOnce() {
 		if err := lintCode(settings); err != nil {

@@ -49,7 +49,7 @@ func (r *Runner) ensureOpen(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	part := lifecycle.Register(nil, func(ctx context.Context) { RecordFailure(config, pool.Close(ctx)) })
+	part := lifecycle.Register(func(ctx context.Context) { RecordFailure(config, pool.Close(ctx)) })
 	// When a stream fails to start, the engine drops the components that it had made, without closing them.
 	r.open = &openPool{pool, part, runtime.AddCleanup(r, func(part *lifecycle.Part) { go part.Close() }, part)}
 	return nil

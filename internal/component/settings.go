@@ -11,6 +11,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/launch"
+	"github.com/rp-connect-python/rp-connect-python/internal/plan"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
@@ -44,14 +45,11 @@ type Settings struct {
 	Pickle      toggle
 	Replays     toggle `json:"auto_replay_nacks"`
 	Name        string
-	BatchSize   int      `json:"batch_size"`
-	BatchWait   duration `json:"batch_timeout"`
-	MaxInFlight *int     `json:"max_in_flight"`
-	// Path is where the component stands in its stream's config. It is the engine's own slice.
-	Path []string `json:"-"`
-	// Stream is the id of its stream in streams mode, and otherwise empty.
-	Stream string         `json:"-"`
-	Args   map[string]any `json:"-"`
+	BatchSize   int            `json:"batch_size"`
+	BatchWait   duration       `json:"batch_timeout"`
+	MaxInFlight *int           `json:"max_in_flight"`
+	Place       plan.Place     `json:"-"`
+	Args        map[string]any `json:"-"`
 }
 
 // duration is a field like "5s".

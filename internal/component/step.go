@@ -2,12 +2,13 @@ package component
 
 import (
 	"context"
-	"strconv"
+	"slices"
 	"sync/atomic"
 	"weak"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
@@ -28,9 +29,9 @@ type newestStepKey struct{ stream string }
 // NewStep relies on the engine making a pipeline's processors in order.
 func NewStep(runner *Runner, settings *Settings, resources *service.Resources) *Step {
 	s := &Step{Runner: runner}
-	if path := settings.Path; len(path) == 3 && path[0] == "pipeline" {
-		s.position, _ = strconv.Atoi(path[2])
-		key := newestStepKey{settings.Stream}
+	if position, inPipeline := settings.Place.PipelineIndex(); inPipeline {
+		s.position = position
+		key := newestStepKey{settings.Place.Stream}
 		stored, _ := resources.GetGeneric(key)
 		newest, _ := stored.(weak.Pointer[Step])
 		if before := newest.Value(); before != nil && before.position == s.position-1 && before.isOpen() {
@@ -49,7 +50,7 @@ func (s *Step) Run(ctx context.Context, batch service.MessageBatch) (worker.Resu
 			return result, later, nil
 		}
 	}
-	if s.next.Load() != nil {
+	if s.next.Load() != nil && !slices.ContainsFunc(batch, delivery.WasBlankLine) { // One may be dropped between two steps.
 		if outcomes, err := s.runChain(ctx, batch); outcomes != nil || err != nil {
 			result, later := divide(outcomes, len(batch), s)
 			return result, later, err

@@ -1,51 +1,102 @@
-// Package delivery decides what becomes of each message between an input and an output.
 package delivery
 
 import (
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-
-	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 )
 
-// Rules says how the messages of an input are to be treated.
+// Rules says how the messages of an input are to be treated. Its functions are given a message as it was read.
 type Rules struct {
 	// Replay is `auto_replay_nacks`: a rejected message is sent again until it is delivered.
 	Replay bool
+	// Redelivers is for a queue, to which a message goes back once it has been rejected alone. It needs Replay too.
+	Redelivers bool
 	// Rewinds is true if a later run reads again what this one did not acknowledge.
 	Rewinds bool
+	// KeepsUndelivered is true if the input itself hands on, or reports, the messages that were not delivered.
+	KeepsUndelivered bool
+	// Independent is true if the input limits what it has in flight, and keeps its own order. Its batches then never wait
+	// for each other.
+	Independent bool
 	// ReadsLines is true if a blank message is a blank line, which holds no data.
 	ReadsLines bool
-	// Place says where a message came from, as "orders.jsonl, line 7". It is given the message as it was read.
+
+	// Place says where a message came from, as "orders.jsonl, line 7".
 	Place func(*service.Message) string
+	// Key, if set, returns nil or a comparable value. The last message to be delivered with each key is then the newest.
+	Key func(*service.Message) any
 	// Drain, if set, has the input take no more data from outside. It must not block. ReadBatch then gives what the input
 	// already holds, and after that ErrEndOfInput.
 	Drain func()
+	// OnWait, if set, is told that a batch waits for a replay. It gets the first message that is not yet delivered, and its
+	// rejection if it had one.
+	OnWait func(first *service.Message, cause error)
+	// MayReplay, if set, is asked before each replay. If it says no, the rest of the batch is withheld.
+	MayReplay func(*service.Message) bool
 }
 
 // Adopt returns an input whose messages are delivered by the rules. The input itself never replays. The function that
-// acknowledges one of its batches is called once, with nil only if every message was delivered or dropped on purpose.
+// acknowledges one of its batches is called at most once, with nil only if every message was delivered or dropped on
+// purpose. Outcomes reads any other error.
 func Adopt(input service.BatchInput, resources *service.Resources, rules Rules) service.BatchInput {
-	input = adopted{input, resources.Logger()}
-	if rules.Replay {
-		return service.AutoRetryNacksBatched(input)
+	a := &adopted{BatchInput: input, rules: rules, resources: resources, stream: streamOf(resources)}
+	if !installed.Load() && rules.Replay && !rules.Redelivers {
+		return service.AutoRetryNacksBatched(a)
 	}
-	return input
+	return a
 }
 
+// adopted is one of our own inputs. Unlike the engine's, it reads nothing until its stream can take it.
 type adopted struct {
 	service.BatchInput
-	log *service.Logger
+	rules     Rules
+	resources *service.Resources
+	stream    *stream
+	hasRunOut atomic.Bool
+
+	mutex               sync.Mutex
+	connected, draining bool
 }
 
-func (a adopted) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
+func (a *adopted) Connect(ctx context.Context) error {
+	if a.stream.awaitStart(ctx) != nil {
+		return service.ErrEndOfInput
+	}
+	if a.rules.Drain != nil {
+		a.mutex.Lock()
+		defer a.mutex.Unlock()
+		if a.connected = !a.draining; a.draining {
+			return service.ErrEndOfInput
+		}
+	}
+	return a.BatchInput.Connect(ctx)
+}
+
+func (a *adopted) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
 	batch, ack, err := a.BatchInput.ReadBatch(ctx)
 	if _, fatal := errors.AsType[fatalError](err); fatal {
-		a.log.Error(err.Error())
-		lifecycle.Fail(err.Error())
-		return nil, nil, service.ErrEndOfInput
+		a.stream.failWith(a.resources.Logger(), err)
+		err = service.ErrEndOfInput
+	}
+	if err != nil && errors.Is(err, service.ErrEndOfInput) {
+		a.hasRunOut.Store(true)
 	}
 	return batch, ack, err
+}
+
+// drain reports whether the input will now end by itself.
+func (a *adopted) drain() bool {
+	if a.rules.Drain == nil {
+		return false
+	}
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.draining = true; a.connected {
+		a.rules.Drain()
+	}
+	return a.connected
 }

@@ -1,7 +1,7 @@
 // Package lifecycle is what the engine does not tell a component, or ask of it, about the end of the process: how long
-// it may take, what must be drained first, and whether all went well. The engine discards errors from Close.
+// it may take, whether a signal is the cause, and whether all went well. The engine discards errors from Close.
 //
-// Components work without a main that drives this package. They then lose only the drain and the exit code.
+// Components work without a main that drives this package. They then lose only the exit code.
 package lifecycle
 
 import (
@@ -18,21 +18,19 @@ const lastChance = 400 * time.Millisecond
 
 var state = struct {
 	sync.Mutex
-	timeout   time.Duration
-	deadline  time.Time // Set once the process is stopping.
-	overran   time.Time // When a close last ran out of time.
-	signalled time.Time
-	drained   bool
-	cutOff    time.Time // When the engine stops waiting for messages in flight.
-	failures  []string
-	parts     map[*Part]struct{}
+	timeout  time.Duration
+	delay    time.Duration
+	deadline time.Time // Set once a signal has come.
+	overran  time.Time // When a close last ran out of time.
+	failures []string
+	parts    map[*Part]struct{}
 }{timeout: 20 * time.Second, parts: map[*Part]struct{}{}}
 
-// SetTimeout records the config's `shutdown_timeout`.
-func SetTimeout(timeout time.Duration) {
+// SetTimes records the config's `shutdown_timeout` and `shutdown_delay`.
+func SetTimes(timeout, delay time.Duration) {
 	state.Lock()
 	defer state.Unlock()
-	state.timeout = timeout
+	state.timeout, state.delay = timeout, delay
 }
 
 // DrainTime is how long an input may take to deliver what it has read.
@@ -62,29 +60,15 @@ func TakeFailures() error {
 	return errors.New(strings.Join(failures, "; "))
 }
 
-// Signalled returns when the process began to stop on SIGINT or SIGTERM, and whether it has.
-func Signalled() (time.Time, bool) {
-	state.Lock()
-	defer state.Unlock()
-	return state.signalled, !state.signalled.IsZero()
-}
-
-// Drained reports whether the engine is stopping its inputs after a signal, and so replays nothing more.
-func Drained() bool {
-	state.Lock()
-	defer state.Unlock()
-	return state.drained
-}
-
 // Part is a component that must be closed, even if the engine gives up first.
 type Part struct {
-	drain, close func(context.Context)
-	once         sync.Once
+	close func(context.Context)
+	once  sync.Once
 }
 
-// Register adds a component. drain, which may be nil, delivers what it has read. Both must heed their context.
-func Register(drain, closeFunc func(context.Context)) *Part {
-	part := &Part{drain: drain, close: closeFunc}
+// Register adds a component. Its function must heed its context.
+func Register(closeFunc func(context.Context)) *Part {
+	part := &Part{close: closeFunc}
 	state.Lock()
 	defer state.Unlock()
 	state.parts[part] = struct{}{}
@@ -120,51 +104,20 @@ func closeContext() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.Background(), max(allowed, lastChance))
 }
 
-func eachPart(action func(*Part)) {
-	var running sync.WaitGroup
+func closeParts() {
+	var closing sync.WaitGroup
 	state.Lock()
 	for part := range state.parts {
-		running.Go(func() { action(part) })
+		closing.Go(part.Close)
 	}
 	state.Unlock()
-	running.Wait()
+	closing.Wait()
 }
 
-// drain has every input deliver what it has read, after a signal. It returns the time by which the process must end.
-func drain() time.Time {
-	abandonStarts()
-	state.Lock()
-	state.signalled = time.Now()
-	timeout, deadline := state.timeout, state.signalled.Add(state.timeout)
-	state.deadline = deadline
-	state.Unlock()
-
-	ctx, cancel := context.WithDeadline(context.Background(), deadline.Add(-timeout/4))
-	defer cancel()
-	eachPart(func(part *Part) {
-		if part.drain != nil {
-			part.drain(ctx)
-		}
-	})
-
-	state.Lock()
-	defer state.Unlock()
-	state.drained, state.cutOff = true, deadline
-	if graceful := time.Until(deadline) * 3 / 4; graceful > time.Second { // The engine's own rule.
-		state.cutOff = time.Now().Add(graceful)
-	}
-	return deadline
-}
-
-// Finish closes what the engine has not, runs last, and returns the failures.
+// Finish closes what the engine has not, runs last, and returns the failures in the order in which they came.
 func Finish(last func(context.Context)) []string {
-	state.Lock()
-	wasCutOff := state.drained && time.Now().After(state.cutOff)
-	state.Unlock()
-	if wasCutOff {
-		Fail("the pipeline did not empty within `shutdown_timeout`, so messages may be undelivered")
-	}
-	eachPart((*Part).Close)
+	Signalled() // In streams mode, a signal forgets the failures before it.
+	closeParts()
 	ctx, cancel := closeContext()
 	defer cancel()
 	if last(ctx); ctx.Err() != nil {

@@ -1,17 +1,9 @@
 package lifecycle
 
-import (
-	"context"
-	"runtime"
-	"slices"
+import "context"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-)
-
-var start struct {
-	done    chan struct{} // Nil without a main that runs the engine's CLI.
-	streams *service.RunningStreamSummary
-}
+// started is nil without a main that runs the engine's CLI.
+var started chan struct{}
 
 var startContext, abandonStarts = context.WithCancel(context.Background())
 
@@ -19,40 +11,25 @@ var startContext, abandonStarts = context.WithCancel(context.Background())
 // a blocked `init` would keep every other component from closing.
 func StartContext() context.Context { return startContext }
 
-// Starting has AwaitStream wait for Started. Call it before any component is made.
-func Starting() { start.done = make(chan struct{}) }
+// Starting has AwaitStart wait for Started. Call it before any component is made.
+func Starting() { started = make(chan struct{}) }
 
 // Started records that the first streams are running.
-func Started(streams *service.RunningStreamSummary) {
-	start.streams = streams
-	close(start.done)
-}
+func Started() { close(started) }
 
-// AwaitStream waits until the stream of the input at a path is whole, and reports false if it never will be.
-//
-// The engine runs an input as soon as it is made. If a later component then fails to start, it forgets the input
-// without closing it, and whatever that had read would be lost.
-func AwaitStream(ctx context.Context, path []string) bool {
-	if start.done == nil {
-		return true
+// CanReload is false in a program that builds streams of its own, where no input takes the place of another.
+func CanReload() bool { return started != nil }
+
+// AwaitStart waits until the first streams are running. If one of them cannot start, the process ends, and whatever
+// the others had read would be lost.
+func AwaitStart(ctx context.Context) error {
+	if started == nil {
+		return nil
 	}
-	statuses := make(chan []service.ConnectionStatus, 1)
-	go func() {
-		<-start.done
-		statuses <- start.streams.ConnectionStatuses() // It waits for a stream that is being made.
-	}()
 	select {
+	case <-started:
+		return nil
 	case <-ctx.Done():
-		return false
-	case running := <-statuses:
-		// Streams have equal paths, but each component's status holds that component's own slice.
-		isOurs := func(status service.ConnectionStatus) bool {
-			return len(status.Path()) > 0 && &status.Path()[0] == &path[0]
-		}
-		if !isListed(path) || slices.ContainsFunc(running, isOurs) {
-			return true
-		}
-		runtime.GC() // Which closes the processors that were forgotten with it.
-		return false
+		return ctx.Err()
 	}
 }

@@ -21,6 +21,7 @@ func loadPipeline(opts *options) error {
 	}
 	launch.Begin([]string{opts.File}, false)
 	builder := service.NewStreamBuilder()
+	builder.SetSchema(launch.Schema(""))
 	builder.SetEnvVarLookupFunc(func(name string) (string, bool) { return launch.LookupVariable(context.Background(), name) })
 	if err := builder.SetYAML(string(text)); err != nil {
 		return fmt.Errorf("%s: %w", opts.File, err)

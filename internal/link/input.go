@@ -3,12 +3,15 @@ package link
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
+	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 )
 
@@ -18,58 +21,53 @@ const (
 	readAheadBytes    = 8 << 20
 )
 
-// delivery is one of the engine's batches, awaiting its outcome.
-type delivery struct {
-	batch service.MessageBatch
-	ack   service.AckFunc
+// received is one of the engine's batches, awaiting its outcome.
+type received struct {
+	enginefix.Transaction
 	first int // The index of its first message, in the read that gave it.
 }
 
 type input struct {
-	owned    *service.OwnedInput
-	cancel   context.CancelFunc
+	engine   enginefix.Input
+	abandon  context.CancelFunc
+	closed   chan struct{}
 	failures *readFailures
 
 	mu              sync.Mutex
 	changed         sync.Cond
-	waiting         []delivery
+	waiting         []received
 	messages, bytes int // in waiting
 	started, ended  bool
-	unsettled       map[int64][]delivery
+	unsettled       map[int64][]received
 	lastNumber      int64
 }
 
-func newInput(owned *service.OwnedInput, failures *readFailures) *input {
-	ctx, cancel := context.WithCancel(context.Background())
-	in := &input{owned: owned, cancel: cancel, failures: failures, unsettled: map[int64][]delivery{}}
+func newInput(engine enginefix.Input, resources *service.Resources, failures *readFailures) *input {
+	ctx, abandon := delivery.Standalone(resources, engine)
+	in := &input{engine: engine, abandon: abandon, closed: make(chan struct{}), failures: failures, unsettled: map[int64][]received{}}
 	in.changed.L = &in.mu
 	failures.watch(in.wake)
-	go in.readAhead(ctx)
+	go func() {
+		defer close(in.closed)
+		defer in.end()
+		engine.Run(ctx, in.add)
+	}()
 	return in
 }
 
-func (in *input) readAhead(ctx context.Context) {
-	for {
-		batch, ack, err := in.owned.ReadBatch(ctx)
-		if err != nil {
-			in.end()
-			return
-		}
-		in.failures.succeeded()
-		if !in.add(delivery{batch: batch, ack: ack}) {
-			return
-		}
-	}
-}
-
-// add queues a delivery, and returns once there is room for another, or false at the end.
-func (in *input) add(d delivery) bool {
+// add queues a batch, and returns once there is room for another.
+func (in *input) add(_ context.Context, t enginefix.Transaction) {
+	in.failures.succeeded()
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if in.ended {
+		go t.Ack(context.Canceled)
+		return
+	}
 	in.started = true
-	in.waiting = append(in.waiting, d)
-	in.messages += len(d.batch)
-	for _, message := range d.batch {
+	in.waiting = append(in.waiting, received{Transaction: t})
+	in.messages += len(t.Messages)
+	for _, message := range t.Messages {
 		if message.HasBytes() {
 			content, _ := message.AsBytes()
 			in.bytes += len(content)
@@ -79,7 +77,6 @@ func (in *input) add(d delivery) bool {
 	for !in.ended && (in.messages >= readAheadMessages || in.bytes >= readAheadBytes) {
 		in.changed.Wait()
 	}
-	return !in.ended
 }
 
 func (in *input) end() {
@@ -108,7 +105,7 @@ func (in *input) read() (int64, service.MessageBatch, error) {
 	batch := make(service.MessageBatch, 0, in.messages)
 	for i, d := range in.waiting {
 		in.waiting[i].first = len(batch)
-		batch = append(batch, d.batch...)
+		batch = append(batch, d.Messages...)
 	}
 	in.lastNumber++
 	in.unsettled[in.lastNumber] = in.waiting
@@ -119,53 +116,41 @@ func (in *input) read() (int64, service.MessageBatch, error) {
 
 // settle rejects the messages of one read that failures names by index, and acknowledges the others.
 // It leaves for a later call any of the engine's batches that is not wholly among the first upTo messages.
-func (in *input) settle(ctx context.Context, number int64, failures map[int]string, upTo int) error {
+func (in *input) settle(number int64, failures map[int]string, upTo int) {
 	in.mu.Lock()
-	deliveries := in.unsettled[number]
+	batches := in.unsettled[number]
 	delete(in.unsettled, number)
-	if i := slices.IndexFunc(deliveries, func(d delivery) bool { return d.first+len(d.batch) > upTo }); i >= 0 {
-		deliveries, in.unsettled[number] = deliveries[:i], deliveries[i:]
+	if i := slices.IndexFunc(batches, func(d received) bool { return d.first+len(d.Messages) > upTo }); i >= 0 {
+		batches, in.unsettled[number] = batches[:i], batches[i:]
 	}
 	in.mu.Unlock()
 
-	var errs []error
-	for _, d := range deliveries {
-		errs = append(errs, d.ack(ctx, outcome(d.batch, d.first, failures)))
+	for _, d := range batches {
+		var err error
+		for i, message := range d.Messages {
+			if cause, failed := failures[d.first+i]; failed {
+				err = errors.New(cause)
+				delivery.Reject(message, err)
+			}
+		}
+		d.Ack(err)
 	}
-	return errors.Join(errs...)
 }
 
 // progress tells the source that the first count messages of a read are dealt with.
 func (in *input) progress(number int64, count int) {
 	in.mu.Lock()
-	deliveries := in.unsettled[number]
+	batches := in.unsettled[number]
 	in.mu.Unlock()
-	for _, d := range deliveries {
-		if done := min(count-d.first, len(d.batch)); done > 0 {
-			kafkamsg.MarkDone(d.batch[done-1])
+	for _, d := range batches {
+		if done := min(count-d.first, len(d.Messages)); done > 0 {
+			kafkamsg.MarkDone(d.Messages[done-1])
 		}
 	}
-}
-
-func outcome(batch service.MessageBatch, first int, failures map[int]string) error {
-	var rejection *service.BatchError
-	for i := range batch {
-		if cause, failed := failures[first+i]; failed {
-			err := errors.New(cause)
-			if rejection == nil {
-				rejection = service.NewBatchError(batch, err)
-			}
-			rejection = rejection.Failed(i, err)
-		}
-	}
-	if rejection == nil {
-		return nil
-	}
-	return rejection
 }
 
 func (in *input) connectionError() error {
-	return connectionError(unwrap(in.owned))
+	return connectionError(in.engine.Connections())
 }
 
 // ready also passes a short input that connected and ended between two looks.
@@ -178,13 +163,17 @@ func (in *input) ready() error {
 	return in.connectionError()
 }
 
-// close leaves unsettled messages as they are. Rejecting them would lose them, where a rejection means
-// a dead letter or a commit.
+// close leaves unsettled messages as they are. It does not reject them, which could mean a dead letter or a commit.
 func (in *input) close(ctx context.Context, _ time.Duration) error {
-	in.cancel()
 	in.end()
-	if err := stop(ctx, unwrap(in.owned), in.owned.Close, minGrace); err != nil {
-		return err
+	in.abandon()
+	in.mu.Lock()
+	open := slices.Concat(append(slices.Collect(maps.Values(in.unsettled)), in.waiting)...)
+	in.waiting = nil
+	clear(in.unsettled)
+	in.mu.Unlock()
+	for _, d := range open {
+		d.Ack(context.Canceled) // The input's processors may be waiting for an outcome before they close.
 	}
-	return beforeProcessors(unwrap(in.owned)).WaitForClose(ctx)
+	return await(ctx, in.closed)
 }

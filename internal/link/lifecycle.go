@@ -13,6 +13,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 )
@@ -44,12 +45,6 @@ func (s *server) open(id uint32, request string) {
 	if err := json.Unmarshal([]byte(request), &opts); err != nil {
 		s.fail(id, failedConfig, err)
 		return
-	}
-	if opts.Kind == kindInput {
-		if err := checkPatterns(opts.Config, slog.New(logHandler{send: s.log})); err != nil {
-			s.fail(id, failedConnect, err)
-			return
-		}
 	}
 	started, err := s.start(&opts)
 	if err != nil {
@@ -100,13 +95,13 @@ func newComponent(kind string, conf *service.ParsedConfig, failures *readFailure
 		if err != nil {
 			return nil, err
 		}
-		return newInput(owned, failures), nil
+		return newInput(enginefix.InputOf(owned), conf.Resources(), failures), nil
 	case kindOutput:
 		owned, err := conf.FieldOutput(kind)
 		if err != nil {
 			return nil, err
 		}
-		return newOutput(owned)
+		return newOutput(enginefix.OutputOf(owned))
 	default:
 		chain, err := conf.FieldProcessorList(kind)
 		if err != nil {

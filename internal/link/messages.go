@@ -26,7 +26,8 @@ func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request fr
 			failure, _ := item.(frame.Tuple)
 			failures[int(frame.Item[int64](failure, 0))] = frame.Item[string](failure, 1)
 		}
-		return in.settle(s.ctx, frame.Item[int64](request, 2), failures, int(frame.Item[int64](request, 4)))
+		in.settle(frame.Item[int64](request, 2), failures, int(frame.Item[int64](request, 4)))
+		return nil
 	}
 	go func() {
 		number, batch, err := in.read()
@@ -35,7 +36,7 @@ func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request fr
 			return
 		}
 		if batch == nil {
-			s.finish(id, nil, lifecycle.TakeFailures()) // A Python source that raises ends like any other.
+			s.finish(id, nil, lifecycle.TakeFailures()) // An input that fails to read ends like any other.
 			return
 		}
 		s.reply(id, nil, func(w *frame.Writer) {

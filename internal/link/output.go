@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
+	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 )
 
 const maxPendingWrites = 16384
@@ -18,7 +21,10 @@ var errOutputClosed = errors.New("the output was closed before delivery was conf
 type report func(failures map[int]error)
 
 type output struct {
-	owned      *service.OwnedOutput
+	engine     enginefix.Output
+	abandon    context.CancelFunc
+	queue      chan enginefix.Transaction
+	closed     chan struct{}
 	unreported sync.WaitGroup
 
 	mu      sync.Mutex
@@ -30,8 +36,29 @@ type pendingWrite struct {
 	report report
 }
 
-func newOutput(owned *service.OwnedOutput) (*output, error) {
-	return &output{owned: owned, pending: map[*pendingWrite]struct{}{}}, owned.PrimeBuffered(maxPendingWrites)
+func newOutput(engine enginefix.Output) (*output, error) {
+	ctx, abandon := context.WithCancel(context.Background())
+	out := &output{
+		engine: engine, abandon: abandon, queue: make(chan enginefix.Transaction, maxPendingWrites),
+		closed: make(chan struct{}), pending: map[*pendingWrite]struct{}{},
+	}
+	if err := engine.Open(ctx); err != nil {
+		abandon()
+		return nil, err
+	}
+	go func() {
+		defer close(out.closed)
+		defer engine.Close()
+		for {
+			select {
+			case t := <-out.queue:
+				engine.Write(ctx, t)
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return out, nil
 }
 
 // write queues a batch behind the earlier ones, and reports its outcome exactly once.
@@ -49,13 +76,11 @@ func (out *output) write(batch service.MessageBatch, done report) {
 	out.pending[write] = struct{}{}
 	out.mu.Unlock()
 
-	indexer := batch.Index()
-	err := out.owned.WriteBatchNonBlocking(batch, func(_ context.Context, err error) error {
-		out.finish(write, failuresOf(err, indexer, write.size))
-		return nil
-	})
-	if err != nil {
-		go out.finish(write, allFailed(write.size, fmt.Errorf("more than %d writes are pending: %w", maxPendingWrites, err)))
+	copies, failuresOf := delivery.Track(batch)
+	select {
+	case out.queue <- enginefix.Transaction{Messages: copies, Ack: func(err error) { out.finish(write, failuresOf(err)) }}:
+	default:
+		go out.finish(write, allFailed(write.size, fmt.Errorf("more than %d writes are pending", maxPendingWrites)))
 	}
 }
 
@@ -69,29 +94,6 @@ func (out *output) finish(write *pendingWrite, failures map[int]error) {
 	}
 }
 
-// failuresOf traces an error to the messages that were written. One that cannot be traced fails them all.
-func failuresOf(err error, indexer *service.Indexer, size int) map[int]error {
-	if err == nil {
-		return nil
-	}
-	var batchErr *service.BatchError
-	if !errors.As(err, &batchErr) {
-		return allFailed(size, err)
-	}
-	failures := map[int]error{}
-	//nolint:staticcheck // Its successor skips the messages that it cannot trace.
-	batchErr.WalkMessages(func(_ int, message *service.Message, cause error) bool {
-		if cause != nil {
-			failures[indexer.IndexOf(message)] = cause
-		}
-		return true
-	})
-	if _, untraced := failures[-1]; untraced || len(failures) == 0 {
-		return allFailed(size, err)
-	}
-	return failures
-}
-
 func allFailed(size int, err error) map[int]error {
 	failures := make(map[int]error, size)
 	for i := range size {
@@ -101,36 +103,31 @@ func allFailed(size int, err error) map[int]error {
 }
 
 func (out *output) connectionError() error {
-	return connectionError(unwrap(out.owned))
+	return connectionError(out.engine.Connections())
 }
 
 func (out *output) ready() error {
 	return out.connectionError()
 }
 
-// close first waits for pending writes: once told to close, an output that batches abandons its last batch.
+// close first waits for pending writes, and then fails those that are left.
 func (out *output) close(ctx context.Context, grace time.Duration) error {
 	drained := make(chan struct{})
 	go func() {
 		out.unreported.Wait()
 		close(drained)
 	}()
-	patience := minGrace
 	select {
 	case <-drained:
-		if out.connectionError() == nil { // One that is still connecting never closes gently.
-			patience = closeTimeout / 2
-		}
 	case <-time.After(grace):
 	}
-	err := stop(ctx, unwrap(out.owned), out.owned.Close, patience)
-
 	out.mu.Lock()
 	abandoned := out.pending
 	out.pending = nil
 	out.mu.Unlock()
+	out.abandon()
 	for write := range abandoned {
 		write.report(allFailed(write.size, errOutputClosed))
 	}
-	return err
+	return await(ctx, out.closed)
 }

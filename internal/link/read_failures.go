@@ -1,24 +1,17 @@
 package link
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 )
 
-// fileFault matches a file that cannot be read, under any input, and a line that `batched_lines` left out.
-var fileFault = regexp.MustCompile(
-	`^(open|read) .*: (no such file or directory|is a directory|permission denied)$|^Line \d+ of .* was left out`)
-
-// readFailures finds in the log the failures to read that must end an input, since the engine reports them nowhere
-// else. It would try a missing file for ever, and pass over the rest of a damaged one.
+// readFailures ends an input that keeps failing before its first message, as `http_client` does with a wrong URL. The engine
+// reports those failures only in its log, and would try for ever.
 type readFailures struct {
-	limit      time.Duration // for the first read; 0 is none
-	readsFiles bool
+	limit time.Duration // for the first read; 0 is none
 
 	mu      sync.Mutex
 	first   time.Time
@@ -31,13 +24,7 @@ func newReadFailures(opts *options) *readFailures {
 	if opts.Kind != kindInput {
 		return nil
 	}
-	var config struct{ File, CSV, Stdin json.RawMessage }
-	_ = json.Unmarshal(opts.Config, &config) // The lint reports a bad config.
-	return &readFailures{
-		limit:      seconds(opts.ConnectTimeout),
-		readsFiles: config.File != nil || config.CSV != nil || config.Stdin != nil,
-		notify:     func() {},
-	}
+	return &readFailures{limit: seconds(opts.ConnectTimeout), notify: func() {}}
 }
 
 // take reports whether a line of the log is a failure that the reader will get in its place.
@@ -45,16 +32,13 @@ func (f *readFailures) take(line string) bool {
 	if f == nil {
 		return false
 	}
-	cause, isRead := strings.CutPrefix(line, "Failed to read message: ")
+	cause, isRead := enginefix.ReadFailure(line)
 	f.mu.Lock()
 	if isRead && f.first.IsZero() {
 		f.first = time.Now()
 	}
 	var failure error
-	switch {
-	case isRead && f.readsFiles, (isRead || strings.HasPrefix(line, "Line ")) && fileFault.MatchString(cause):
-		failure = errors.New("the input could not read: " + cause)
-	case isRead && !f.started && f.limit > 0 && time.Since(f.first) >= f.limit:
+	if isRead && !f.started && f.limit > 0 && time.Since(f.first) >= f.limit {
 		failure = fmt.Errorf("the input could not read within %v: %s", f.limit, cause)
 	}
 	if f.failure == nil {

@@ -4,8 +4,8 @@ import "github.com/rp-connect-python/rp-connect-python/internal/frame"
 
 // Facts are what Python learns of the user's code by reading it. They come in the reply to "open".
 type Facts struct {
-	needs                          frame.Needs
-	readsFlag, makesRows, connects bool
+	needs                                  frame.Needs
+	readsFlag, makesRows, parses, connects bool
 }
 
 func factsFrom(opened any) Facts {
@@ -20,7 +20,7 @@ func factsFrom(opened any) Facts {
 	}
 	return Facts{
 		needs: needs, readsFlag: fields["reads_flag"] == true, makesRows: fields["makes_rows"] == true,
-		connects: fields["connects"] == true,
+		parses: fields["parses"] == true, connects: fields["connects"] == true,
 	}
 }
 
@@ -30,5 +30,5 @@ func (f *Facts) ReadsFlag() bool { return f.readsFlag }
 // MakesRows reports whether a `batch: true` processor may replace its batch with new messages.
 func (f *Facts) MakesRows() bool { return f.makesRows }
 
-// ParsesEveryMessage reports whether the code takes messages as values, and never asks for their bytes by `content()`.
-func (f *Facts) ParsesEveryMessage() bool { return f.needs.Value && !f.needs.Content }
+// ParsesEveryMessage reports whether the code takes messages as values, and never asks for their bytes.
+func (f *Facts) ParsesEveryMessage() bool { return f.parses }

@@ -92,7 +92,9 @@ def test_a_model_is_validated_and_a_mismatch_names_the_field(
     function = write_function(MODELS[model.split()[0]] + ORDER + "def step(order: Order): return describe(order)")
     step = {"python": {"function": function, **(without_msgspec if " " in model else {})}}
     messages = [GOOD, GOOD | {"items": [{"quantity": "many"}]}, {"items": []}, b"{oops"]
-    good, wrong, missing, broken = run_chain([{"mapping": "root = this"}] * structured + [step], messages)
+    good, wrong, missing, broken = run_chain(
+        [{"mapping": "root = this.catch(content())"}] * structured + [step], messages
+    )
     assert values([good]) == [["Order", 2024, 2, None]]
     assert (wrong.value, missing.value) == tuple(messages[1:3])
     assert "quantity" in wrong.error

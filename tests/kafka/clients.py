@@ -87,9 +87,8 @@ def stream(source, *processors, output=None, threads=-1, **rest):
 def lines(result):
     """What a run that succeeded printed."""
     assert result.returncode == 0, result.stderr + result.stdout[-2000:]
-    return [line for line in result.stdout.splitlines() if not line.startswith(("time=", "level="))]
+    return result.stdout.splitlines()
 
 
 def log(process):
-    """The engine logs to standard error if its output is `stdout`, and otherwise to standard output."""
-    return process.output() + process.errors()
+    return process.errors()

@@ -24,6 +24,7 @@ from tests.kafka.clients import (
 from tests.kafka_servers import make_certificate
 from tests.support import wait_until
 
+PASS = {"on_error": {"action": "pass"}}
 COUNT = record("Count", n="long")
 EXPLAIN = {"catch": [{"mapping": 'root = "error: " + error()'}]}
 
@@ -182,12 +183,14 @@ def test_what_a_script_cannot_say_in_json_is_flagged(registry, run_config, scrip
     assert (cause or '{"v":{"bytes":"dGV4dA=="}}') in line
 
 
-def test_an_unencoded_message_halts_only_its_partition_until_the_schema_allows_it(broker, registry, start_config):
+def test_under_pass_an_unencoded_message_halts_only_its_partition_until_the_schema_allows_it(
+    broker, registry, start_config
+):
     source, sink, group = broker.create_topic(2), broker.create_topic(), unique("group")
     registry.register(f"{sink}-value", COUNT)
     produce(broker, source, [{"value": value, "partition": 0} for value in ('{"n": "one"}', '{"n": 1}')])
     reader = kafka_input(broker, source, consumer_group=group, stop_at_end=False, commit_period="100ms")
-    process = start_config(stream(reader, registry.encoder(f"{sink}-value"), output=kafka_output(broker, sink)))
+    process = start_config(stream(reader, registry.encoder(f"{sink}-value"), output=kafka_output(broker, sink)) | PASS)
     wait_until(lambda: f"Partition {source}:0 is halted at offset 0" in log(process))
     assert "field n: expected long" in log(process)
 
@@ -199,13 +202,13 @@ def test_an_unencoded_message_halts_only_its_partition_until_the_schema_allows_i
     assert [registry.deserialize(sink, value)["n"] for value in values(broker, sink)] == [3, "one", 1, 2]
 
 
-def test_without_replays_an_unencoded_message_is_logged_and_committed(broker, registry, run_config):
+def test_under_pass_and_without_replays_an_unencoded_message_is_logged_and_committed(broker, registry, run_config):
     source, sink, group = broker.create_topic(), broker.create_topic(), unique("group")
     registry.register(f"{sink}-value", COUNT)
     produce(broker, source, ['{"n": 1}', "{}", '{"n": 3}'])
     reader = kafka_input(broker, source, consumer_group=group, auto_replay_nacks=False)
 
-    result = run_config(stream(reader, registry.encoder(f"{sink}-value"), output=kafka_output(broker, sink)))
+    result = run_config(stream(reader, registry.encoder(f"{sink}-value"), output=kafka_output(broker, sink)) | PASS)
 
     assert "the first at offset 1" in result.stdout + result.stderr
     assert [registry.deserialize(sink, value)["n"] for value in values(broker, sink)] == [1, 3]

@@ -28,7 +28,7 @@ def pipeline(*processors, **sections):
     show = {"mapping": 'root = if errored() { {"error": error(), "content": content().string()} } else { [this] }'}
     return {
         "input": {"stdin": {}, "processors": [{"unarchive": {"format": "json_array"}}]},
-        "pipeline": {"threads": 1, "processors": [*processors, show]},
+        "pipeline": {"threads": 1, "processors": [*processors, show, {"catch": []}]},
         "output": {"stdout": {}},
         "http": {"enabled": False},
         **sections,

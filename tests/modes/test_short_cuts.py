@@ -24,7 +24,7 @@ def run_lines(run_config, tmp_path):
             path.write_text(text)
         config = {
             "input": {"file": {"paths": [str(path)], "scanner": {"batched_lines": {"max_lines": batch_size}}}},
-            "pipeline": {"threads": threads, "processors": [*processors, SHOW]},
+            "pipeline": {"threads": threads, "processors": [*processors, SHOW, {"catch": []}]},
             "output": {"stdout": {}},
             "http": {"enabled": False},
             "logger": {"level": "NONE"},

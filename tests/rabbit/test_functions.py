@@ -10,6 +10,7 @@ from tests.support import wait_until
 
 FORM_ARGS = {"json": {}, "single": {"encoder_type": "binary"}}
 FORM_ARGS |= {codec: {"encoder_type": "binary", "codec": codec} for codec in FORMS[2:]}
+CATCH = {"catch": []}
 SHOW = {"mapping": 'root = {"content": content().string(), "error": error(), "version": @version}'}
 
 
@@ -41,7 +42,7 @@ def test_a_schema_that_is_no_record(schema, line, run_config, registry_url):
 def test_a_bad_message_is_flagged_alone(run_config, registry_url, subject):
     args = {"registry": registry_url, "subject": subject, "version": 1}
     lines = [json.dumps(SAMPLE | {"id": "seven"}), "not JSON", json.dumps(SAMPLE)]
-    result = run_config(filter_config(function("Encode", **args), SHOW), "\n".join(lines))
+    result = run_config(filter_config(function("Encode", **args), SHOW, CATCH), "\n".join(lines))
     misfit, garbage, good = map(json.loads, result.stdout.splitlines())
     assert misfit["content"] == lines[0]
     assert misfit["error"].startswith("InvalidRecordError") and "id: expected int, got 'seven'" in misfit["error"]
@@ -49,7 +50,7 @@ def test_a_bad_message_is_flagged_alone(run_config, registry_url, subject):
     assert (good["error"], good["version"]) == (None, "1")
 
     label = {"mapping": 'meta subject = "other"'}
-    result = run_config(filter_config(label, function("Decode", **args), SHOW), lines[2])
+    result = run_config(filter_config(label, function("Decode", **args), SHOW, CATCH), lines[2])
     assert json.loads(result.stdout)["error"].startswith(f"InvalidMessageError: expected the subject '{subject}'")
 
 

@@ -38,21 +38,17 @@ def test_the_log_stays_out_of_what_an_output_prints(run_config, fields):
     assert "Running main config" in result.stderr
 
 
-def test_the_log_stays_on_standard_output_without_a_python_output(run_lines):
+def test_the_log_goes_to_standard_error_whatever_the_output(run_lines):
     result = run_lines({"script": "pass"}, config={"output": {"drop": {}}})
-    assert "Running main config" in result.stdout
-    assert result.stderr == ""
+    assert (result.stdout, "Running main config" in result.stderr) == ("", True)
 
 
-@pytest.mark.parametrize("output", [PRINTS, {"drop": {}}], ids=["python", "other"])
-def test_the_first_lines_of_the_log_go_with_the_rest_in_streams_mode(start_binary, write_config, wait_until, output):
-    stream = write_config({"input": ONE, "output": output})
+def test_the_log_goes_to_standard_error_in_streams_mode(start_binary, write_config, wait_until):
+    stream = write_config({"input": ONE, "output": PRINTS})
     engine = start_binary("streams", "-o", write_config({"http": {"enabled": False}}), stream)
-    log, other = (engine.errors, engine.output) if output is PRINTS else (engine.output, engine.errors)
-    wait_until(lambda: "Launching" in log() and (output is not PRINTS or other()))
+    wait_until(engine.output)
     assert engine.stop() == 0
-    assert "Running main config" in log()
-    assert other() == ("7\n" if output is PRINTS else "")
+    assert (engine.output(), "Running main config" in engine.errors()) == ("7\n", True)
 
 
 def test_print_is_prompt(start_config, wait_until):

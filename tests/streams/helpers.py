@@ -1,7 +1,6 @@
 """Configs for the tests of inputs, outputs and running."""
 
 import json
-import re
 import textwrap
 from subprocess import CompletedProcess
 
@@ -10,7 +9,6 @@ MODES = ["global", "isolated_legacy", "process"]
 
 PRINT = {"stdout": {}}
 DROP = {"drop": {}}
-_LOG_LINE = re.compile(r'time="20.*\n?')
 
 
 def python(script, **fields):
@@ -35,13 +33,12 @@ def _streams(run):
 
 
 def printed(run):
-    """The standard output of a finished or running engine, without the log that it holds for most outputs."""
-    return _LOG_LINE.sub("", _streams(run)[0])
+    """The standard output of a finished or running engine."""
+    return _streams(run)[0]
 
 
 def logged(run):
-    stdout, stderr = _streams(run)
-    return "".join(_LOG_LINE.findall(stdout)) + stderr
+    return _streams(run)[1]
 
 
 def parsed(text):

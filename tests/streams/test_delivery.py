@@ -54,7 +54,6 @@ STUMBLE = "tries[this] += 1\nassert tries[this] > this % 4"
 """Fails for a number up to three times, so that each replay is a smaller part of the last."""
 STUMBLING_OUTPUT = python(STUMBLE + "\nprint(this)", init=COUNT_TRIES)
 STEADY_OUTPUT = python("print(this)")
-"""Not `stdout`, which writes a message and its newline apart, so that another output's line can fall between."""
 REJECTERS = {
     "output": ([], STUMBLING_OUTPUT),
     "reject_errored": ([python(STUMBLE, init=COUNT_TRIES)], {"reject_errored": PRINT}),

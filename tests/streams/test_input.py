@@ -89,7 +89,7 @@ def test_a_source_needs_no_iter_method(run_config, methods):
 
 @pytest.mark.parametrize(("item", "name"), [("Message(1, {'a': object()})", "meta"), ("{'a': object()}", "root")])
 def test_what_cannot_be_written_is_logged_once_without_the_runtimes_own_errors(run_config, item, name):
-    log = logged(run_config(config(python(f"read = [{item}]"))))
+    log = logged(run_config(config(python(f"read = [{item}]"), {"catch": []})))
     assert f"type object as JSON, at {name}['a']" in log
     assert log.count("cannot write") == 1
     assert "During handling" not in log
@@ -250,8 +250,8 @@ def test_a_source_whose_process_dies_fails_the_run(run_config):
 
 def test_an_item_that_cannot_be_written_is_flagged_and_the_rest_go_on(run_config):
     source = python("read = [1, {'a': [1j]}, (n for n in []), 2]")
-    found = delivered(run_config(config(source, {"mapping": "root = [error() | this]"})))
-    assert [found[0], found[3]] == [[1], [2]]
+    found = delivered(run_config(config(source, {"catch": [{"mapping": "root = [error()]"}]})))
+    assert [found[0], found[3]] == [1, 2]
     assert "complex" in found[1][0]
     assert "yield from" in found[2][0]
 

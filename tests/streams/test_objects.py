@@ -33,7 +33,9 @@ def test_bytes_and_text_are_pickled_too(run_config):
 
 
 def test_a_pickle_is_never_loaded_unasked(run_config):
-    result = run_config(config(python(POINTS, pickle=True), python("root = this"), {"mapping": "root = [error()]"}))
+    result = run_config(
+        config(python(POINTS, pickle=True), python("root = this"), {"catch": [{"mapping": "root = [error()]"}]})
+    )
     assert ["JSON" in text for [text] in delivered(result)] == [True, True]
 
 
@@ -116,7 +118,7 @@ PRINT_PEAK = "print(next(int(line.split()[1]) for line in open('/proc/self/statu
 @pytest.mark.parametrize("count", [60, pytest.param(1000, marks=[pytest.mark.full, pytest.mark.timeout(900)])])
 def test_arrays_of_50_mb_pass_through_three_components_in_under_a_gibibyte(run_config, count):
     output = python("print(this[-1])", close=PRINT_PEAK)
-    whole = config(live(ARRAYS, args={"count": count}), live(DROP_FAIL_OR_FAN_OUT), output=output)
+    whole = config(live(ARRAYS, args={"count": count}), live(DROP_FAIL_OR_FAN_OUT), {"catch": []}, output=output)
     del whole["pipeline"]["threads"]
 
     *seen, peak_mib = delivered(run_config(whole, timeout=800))

@@ -38,7 +38,7 @@ OUTPUTS = {
 
 def with_dead_letters(source, output):
     """The config, in which rows that fail go to dead.jsonl."""
-    return config(source, output={"fallback": [output, {"file": {"path": "dead.jsonl"}}]})
+    return config(source, output=output, on_error={"dead_letter": {"file": {"path": "dead.jsonl"}}})
 
 
 @pytest.fixture

@@ -196,7 +196,12 @@ def test_errors_quote_a_functions_file_as_it_is_now(server, tmp_path):
     step = {"python": {"function": "step.py:step"}}
     for turn, line in enumerate(["return 1 / 0", "return 22 / 0"], 1):
         (tmp_path / "step.py").write_text(f"def step(value):\n    {line}\n")
-        send(server, "POST", str(turn), stream(numbers(1), step, python("root = [error()]"), output=to_file("out")))
+        send(
+            server,
+            "POST",
+            str(turn),
+            stream(numbers(1), step, {"catch": [python("root = [error()]")]}, output=to_file("out")),
+        )
         wait_until(lambda turn=turn: len((tmp_path / "out").read_text().splitlines()) == turn)
         assert f"step.py line 2: {line})" in (tmp_path / "out").read_text().splitlines()[-1]
 

@@ -135,7 +135,7 @@ def test_inputs_that_run_out_close_without_an_error(run_config):
 
 def test_a_rejected_message_that_read_until_leaves_behind_fails_the_run(run_config):
     source = {"read_until": {"check": "this == 20", "input": numbers(100)}}
-    result = run_config(config(source, output=python("assert this != 5\nprint(this)")))
+    result = run_config(config(source, output=python("assert this != 5\nprint(this)"), shutdown_timeout="1s"))
     assert result.returncode == 1
     assert "messages that the source gave were not delivered" in logged(result)
 

@@ -43,7 +43,9 @@ class FunctionHandler(Handler):
         self._may_reject = self._takes_messages and spec.kind == "output"
         if self._takes_messages:
             self.needs.value = self.needs.metadata = self.needs.errors = True
-            if uses := inspection.uses(target):
+            uses = inspection.uses(target)
+            self.may_read_bytes = not (uses and uses.reads_only_values())
+            if uses:
                 self.reads_flag = flag_reads.reads_error(uses, parameter, batch=spec.batch)
         else:
             self.needs.content = annotation in (bytes, str)

@@ -48,5 +48,7 @@ class Handler:
         self.reads_flag = False
         """Whether the code is sure to look at a message's error flag."""
         self.may_give_result = True
+        self.may_read_bytes = False
+        """Whether the code is given Messages, and may read them by other means than their `value`."""
         self.connect: Callable[[], Any] | None = None
         self.close: Callable[[], Any] | None = None

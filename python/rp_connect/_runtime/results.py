@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, KeysView, Mapping, ValuesView
+from functools import cached_property
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
@@ -40,16 +41,20 @@ class Arrivals:
         self.messages = from_batch(items, [each.copy() for each in metadata], errors) if items else []
         self._indexes = {id(message): index for index, message in enumerate(self.messages)}
 
+    @cached_property
+    def _keys(self) -> set[str]:
+        return set().union(*self._metadata)
+
     def of(self, message: Message) -> tuple[Item, dict[str, Any], str | None]:
         """Return the item, the metadata and the error that one of the Messages came with."""
         index = self._indexes[id(message)]
         return self._items[index], self._metadata[index], self._errors[index] if self._errors else None
 
     def with_removals(self, row: Any, outcome: Outcome) -> Outcome:
-        """Add to a row's outcome the keys that were deleted from it. It would get them back if the batch agrees."""
+        """Add to a row's outcome the batch's keys that it lacks, so that Go takes none of them for lost."""
         if outcome is None or id(row) not in self._indexes:
             return outcome
-        removed = dict.fromkeys(self.of(row)[1].keys() - row.metadata.keys())
+        removed = dict.fromkeys(self._keys - row.metadata.keys())
         if not removed:
             return outcome
         content, changes, *error = outcome if type(outcome) is tuple and len(outcome) > 1 else (outcome, {})

@@ -53,7 +53,9 @@ class Runner(Worker):
                 self.handler.step = self.alarm.limit(self.handler.step, self.spec.timeout)
                 self.handler.pieces = None
         makes_rows = self.spec.kind == "processor" and self.spec.batch and self.handler.may_give_result
-        return dict(vars(self.handler.needs), reads_flag=self.handler.reads_flag, makes_rows=makes_rows)
+        needs = self.handler.needs
+        parses = needs.value and not needs.content and not self.handler.may_read_bytes
+        return dict(vars(needs), reads_flag=self.handler.reads_flag, makes_rows=makes_rows, parses=parses)
 
     def _make_handler(self) -> Handler:
         script, namespace = self._script, self.namespace

@@ -54,6 +54,13 @@ class Uses:
                 case _ if isinstance(bound := getattr(node, "name", None) or getattr(node, "rest", None), str):
                     self.bound.add(bound)
 
+    def reads_only_values(self) -> bool:
+        """Whether the code reads some object's `value`, and never a `content`, as it might of a Message."""
+        read = {
+            node.attr for node in self.parents if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+        }
+        return "value" in read and "content" not in read
+
     def mentions(self, *names: str) -> bool:
         return self.reflects or any(name in self.names for name in names)
 

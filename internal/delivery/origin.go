@@ -1,0 +1,178 @@
+package delivery
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
+)
+
+// lineage is the context of a message that leads back to its origins.
+type lineage struct {
+	context.Context
+	origins []*origin
+}
+
+type lineageKey struct{}
+
+func (l *lineage) Value(key any) any {
+	if key == (lineageKey{}) {
+		return l
+	}
+	return l.Context.Value(key)
+}
+
+func originsOf(message *service.Message) []*origin {
+	if found, ok := message.Context().Value(lineageKey{}).(*lineage); ok {
+		return found.origins
+	}
+	return nil
+}
+
+// origin is one message of a tracked batch.
+type origin struct {
+	lineage // That of its copies.
+	batch   *trackedBatch
+	message *service.Message // As it came. Only copies are sent on.
+	number  int64            // Its place among all the messages of its replayer, from 0.
+
+	// The batch's mutex guards the rest.
+	rejection *rejection // In the latest attempt.
+	attempts  int        // Those that count towards `max_attempts`.
+	fate      Fate
+	failed    bool // `on_error` has been applied to it.
+	suspect   bool // A message that it shares with other origins has failed, so it must be sent with fewer of them.
+	replayed  bool
+	separate  bool // It must not be gathered into a batch with messages of other attempts.
+}
+
+// trackedBatch is a batch whose messages are followed until each has its outcome.
+type trackedBatch struct {
+	origins  []*origin
+	replayer *replayer // Nil if nothing replays it.
+
+	mutex    sync.Mutex
+	marked   atomic.Bool // Whether any origin has been changed from outside, which most never are.
+	finished atomic.Bool
+	reader   atomic.Pointer[stream] // The stream that took it from an input resource.
+
+	done func([]Outcome)
+}
+
+func track(messages service.MessageBatch) *trackedBatch {
+	b := &trackedBatch{origins: make([]*origin, len(messages))}
+	origins := make([]origin, len(messages))
+	for i, message := range messages {
+		b.origins[i] = &origins[i]
+		origins[i] = origin{lineage: lineage{message.Context(), b.origins[i : i+1 : i+1]}, batch: b, message: message}
+	}
+	return b
+}
+
+// copiesOf returns the messages to send for some origins.
+func copiesOf(origins []*origin) service.MessageBatch {
+	messages, copies := make([]service.Message, len(origins)), make(service.MessageBatch, len(origins))
+	for i, o := range origins {
+		messages[i] = *o.message.Copy()
+		copies[i] = &messages[i]
+		enginefix.SetContext(&o.lineage, copies[i])
+	}
+	return copies
+}
+
+// change alters an origin from outside its batch's own attempt.
+func (o *origin) change(alter func()) {
+	o.batch.mutex.Lock()
+	defer o.batch.mutex.Unlock()
+	alter()
+	o.batch.marked.Store(true)
+}
+
+func (o *origin) is(condition func(*origin) bool) bool {
+	o.batch.mutex.Lock()
+	defer o.batch.mutex.Unlock()
+	return condition(o)
+}
+
+func (o *origin) parents() []*origin { return originsOf(o.message) }
+
+// source returns the source that made the origin, or nil if something further down did.
+func (o *origin) source() *source {
+	if o.batch.replayer == nil {
+		return nil
+	}
+	return o.batch.replayer.source
+}
+
+// stream returns the stream whose input gave the origin, or nil if something further down made it.
+func (o *origin) stream() *stream {
+	if reader := o.batch.reader.Load(); reader != nil {
+		return reader
+	}
+	if source := o.source(); source != nil {
+		return source.stream
+	}
+	return nil
+}
+
+// ancestors returns, each once, some origins and all that they lead back to. It does not look above one where stop holds.
+func ancestors(origins []*origin, stop func(*origin) bool) (found []*origin) {
+	seen := map[*origin]bool{}
+	for len(origins) > 0 {
+		var above []*origin
+		for _, o := range origins {
+			if !seen[o] {
+				seen[o], found = true, append(found, o)
+				if stop == nil || !stop(o) {
+					above = append(above, o.parents()...)
+				}
+			}
+		}
+		origins = above
+	}
+	return found
+}
+
+// nearest returns the first origins above a message, on each way up, for which a condition holds.
+func nearest(message *service.Message, condition func(*origin) bool) []*origin {
+	origins := originsOf(message)
+	for len(origins) == 1 && !condition(origins[0]) { // The usual case needs no record of what was seen.
+		origins = origins[0].parents()
+	}
+	if len(origins) <= 1 {
+		return origins
+	}
+	return slices.DeleteFunc(ancestors(origins, condition), func(o *origin) bool { return !condition(o) })
+}
+
+func isRoot(o *origin) bool { return len(o.parents()) == 0 }
+
+// rootsOf returns the origins of a message in the inputs that read it.
+func rootsOf(message *service.Message) []*origin { return nearest(message, isRoot) }
+
+// firstRoot returns a root of an origin, which may be the origin itself.
+func firstRoot(o *origin) *origin {
+	for parents := o.parents(); len(parents) > 0; parents = o.parents() {
+		o = parents[0]
+	}
+	return o
+}
+
+// combinedOrigins returns the origins of all of a batch's messages.
+func combinedOrigins(batch service.MessageBatch) (origins []*origin) {
+	var last []*origin
+	for _, message := range batch {
+		// The rows of one merge share their origins, and there may be thousands of each.
+		if own := originsOf(message); len(own) > 0 && (len(own) != len(last) || &own[0] != &last[0]) {
+			origins, last = append(origins, own...), own
+		}
+	}
+	return ancestors(origins, func(*origin) bool { return true })
+}
+
+// IsMerged reports whether a message was made of several.
+func IsMerged(message *service.Message) bool { return len(originsOf(message)) > 1 }

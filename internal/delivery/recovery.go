@@ -1,0 +1,236 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
+)
+
+// The delay before a replay doubles with each rejection.
+const (
+	firstDelay = time.Millisecond
+	// firstCountedDelay is for attempts that count towards `max_attempts`, which should outlast a brief fault.
+	firstCountedDelay = 100 * time.Millisecond
+	maxDelay          = time.Second
+)
+
+// blankLineReplays is how often a blank line is replayed. An output that keeps rejecting one takes each message for JSON.
+const blankLineReplays = 2
+
+// recovery replays one batch that was not delivered whole. It makes one attempt at a time.
+type recovery struct {
+	*replayer
+	batch   *trackedBatch
+	send    enginefix.Send
+	began   time.Time
+	waiting []attempt
+	halts   bool
+}
+
+// attempt is a part of a batch that is sent together.
+type attempt struct {
+	origins    []*origin
+	rejections int // Those of the attempts that it came from.
+	separate   bool
+	due        time.Time
+}
+
+// beginRecovery holds back new batches until the recovery has seen what went wrong.
+func (r *replayer) beginRecovery(b *trackedBatch, send enginefix.Send) *recovery {
+	r.update(func() { r.recovering, r.halting = r.recovering+1, r.halting+1 })
+	return &recovery{replayer: r, batch: b, send: send, began: time.Now(), halts: true}
+}
+
+// run starts from the outcome of the batch's first attempt.
+func (r *recovery) run(ctx context.Context, err error) {
+	sent := attempt{origins: r.batch.origins}
+	for r.review(ctx, sent, err); len(r.waiting) > 0 && r.await(ctx); r.review(ctx, sent, err) {
+		sent, r.waiting = r.waiting[0], r.waiting[1:]
+		err = r.replay(ctx, sent)
+	}
+	r.finish(r.batch)
+	r.halt(false)
+	r.update(func() { r.recovering-- })
+}
+
+func (r *recovery) halt(halts bool) {
+	r.update(func() {
+		if r.halts && !halts {
+			r.halting--
+		} else if halts && !r.halts {
+			r.halting++
+		}
+	})
+	r.halts = halts
+}
+
+// review gives each origin of an attempt its fate, or a place in a later attempt.
+func (r *recovery) review(ctx context.Context, sent attempt, err error) {
+	r.batch.trace(sent.origins, err)
+	var delivered, again []*origin
+	var exhausted []failure
+	var isOutage, isSuspect, isShared bool
+	counted := 0
+
+	r.batch.mutex.Lock()
+	for _, o := range sent.origins {
+		switch rejected := o.rejection; {
+		case o.fate == Withheld:
+		case o.suspect:
+			again, isSuspect = append(again, o), true
+		case rejected == nil:
+			o.fate, delivered = Delivered, append(delivered, o)
+		case rejected.blame == unfinished && !r.rules.Replay:
+		case rejected.blame == alone && !rejected.merged && sent.rejections >= blankLineReplays && isBlankLine(copiesOf(o.origins)[0]):
+			o.fate = Delivered
+		case r.counts(rejected) && o.attempts+1 >= r.policy.maxAttempts:
+			exhausted = append(exhausted, failure{copiesOf(o.origins)[0], rejected.cause, rejected.output})
+		case r.isFinal(rejected):
+			o.fate = Rejected
+		default:
+			if again = append(again, o); r.counts(rejected) {
+				o.attempts++
+				counted = max(counted, o.attempts)
+			}
+			isOutage = isOutage || rejected.blame == transient || rejected.blame == unfinished
+			isShared = isShared || rejected.blame == shared || rejected.blame == alone && rejected.merged
+		}
+	}
+	r.batch.mutex.Unlock()
+
+	r.halt(isOutage || isSuspect || hasKeys(r.batch))
+	r.failExhausted(ctx, exhausted)
+	next := attempt{origins: again, rejections: sent.rejections + 1, separate: sent.separate}
+	switch narrows := !r.keepsWhole && (isSuspect || isShared && sent.rejections > 0); {
+	case len(again) == 0:
+	case narrows && (len(again) > 1 || !sent.separate):
+		r.waiting = append(halves(next), r.waiting...)
+	case counted > 0:
+		r.schedule(next, delayAfter(firstCountedDelay, counted))
+	default:
+		r.schedule(next, delayAfter(firstDelay, next.rejections))
+	}
+	if sent.rejections > 0 {
+		if overtakers := r.overtakers(delivered); len(overtakers) > 0 {
+			r.schedule(attempt{origins: overtakers, rejections: 1}, 0)
+		}
+	}
+}
+
+// counts reports whether a rejection counts towards `max_attempts`.
+func (r *recovery) counts(rejected *rejection) bool {
+	return r.policy != nil && r.policy.maxAttempts > 0 && rejected.blame == alone && (!rejected.merged || r.keepsWhole)
+}
+
+// isFinal reports whether a rejection goes back to the input.
+func (r *recovery) isFinal(rejected *rejection) bool {
+	if r.rules.Redelivers { // Its broker would bring a batch back whole, and does not count attempts for us.
+		return !r.counts(rejected) && rejected.blame != shared && (rejected.blame != alone || !rejected.merged)
+	}
+	return !r.rules.Replay
+}
+
+// failExhausted applies `on_error` to messages that have had their last attempt.
+func (r *recovery) failExhausted(ctx context.Context, exhausted []failure) {
+	if len(exhausted) == 0 {
+		return
+	}
+	outcome := make(chan error, 1)
+	r.policy.fail(ctx, exhausted, func(err error) { outcome <- err })
+	if awaitOutcome(ctx, outcome) != nil {
+		return
+	}
+	r.batch.mutex.Lock()
+	defer r.batch.mutex.Unlock()
+	for _, failed := range exhausted {
+		if o := originsOf(failed.message)[0]; o.fate != Withheld {
+			o.fate = Delivered
+		}
+	}
+}
+
+// halves parts an attempt in two, so that a bad message comes to stand alone. They go at once.
+func halves(whole attempt) []attempt {
+	first, second := whole, whole
+	middle := (len(whole.origins) + 1) / 2
+	first.origins, second.origins = whole.origins[:middle], whole.origins[middle:]
+	first.separate, second.separate = true, true
+	return slices.DeleteFunc([]attempt{first, second}, func(half attempt) bool { return len(half.origins) == 0 })
+}
+
+func delayAfter(first time.Duration, rejections int) time.Duration {
+	return min(first<<min(rejections-1, 10), maxDelay)
+}
+
+func (r *recovery) schedule(next attempt, delay time.Duration) {
+	next.due = time.Now().Add(delay)
+	r.waiting = append(r.waiting, next)
+	slices.SortStableFunc(r.waiting, func(a, b attempt) int { return a.due.Compare(b.due) })
+}
+
+// await waits until the next attempt is due, and reports false if it must not be made.
+func (r *recovery) await(ctx context.Context) bool {
+	next := r.waiting[0]
+	if r.rules.OnWait != nil {
+		r.rules.OnWait(r.firstWaiting())
+	}
+	select {
+	case <-time.After(time.Until(next.due)):
+	case <-ctx.Done():
+		return false
+	}
+	if r.rules.MayReplay != nil && !r.rules.MayReplay(next.origins[0].message) {
+		for _, skipped := range r.waiting {
+			withhold(skipped.origins)
+		}
+		return false
+	}
+	root := firstRoot(next.origins[0])
+	if source := root.source(); source != nil && !root.batch.finished.Load() && source.hasLostPatience(r.began) {
+		return false
+	}
+	return !r.hasGivenUp()
+}
+
+// firstWaiting returns the earliest message that is still to be delivered, and why.
+func (r *recovery) firstWaiting() (*service.Message, error) {
+	r.batch.mutex.Lock()
+	defer r.batch.mutex.Unlock()
+	first := r.batch.origins[max(0, slices.IndexFunc(r.batch.origins, func(o *origin) bool { return o.fate != Delivered }))]
+	if first.rejection == nil {
+		return first.message, nil
+	}
+	return first.message, first.rejection.cause
+}
+
+func (r *recovery) replay(ctx context.Context, next attempt) error {
+	slices.SortFunc(next.origins, func(a, b *origin) int { return cmp.Compare(a.number, b.number) })
+	r.batch.mutex.Lock()
+	for _, o := range next.origins {
+		o.rejection, o.suspect, o.replayed, o.separate = nil, false, true, next.separate
+	}
+	r.batch.mutex.Unlock()
+	outcome := make(chan error, 1)
+	r.send(ctx, enginefix.Transaction{Messages: copiesOf(next.origins), Ack: func(err error) { outcome <- err }})
+	return awaitOutcome(ctx, outcome)
+}
+
+func awaitOutcome(ctx context.Context, outcome <-chan error) error {
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func withhold(origins []*origin) {
+	for _, o := range origins {
+		o.change(func() { o.fate = Withheld })
+	}
+}

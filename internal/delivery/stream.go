@@ -1,0 +1,187 @@
+package delivery
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
+	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
+	"github.com/rp-connect-python/rp-connect-python/internal/plan"
+)
+
+// stream is one run of a stream's components. The resources, which all streams share, have one too.
+type stream struct {
+	plan plan.Plan
+	id   string
+	// shared is the stream of the resources, and nil in that one.
+	shared *stream
+	order  sequencer
+
+	// ctx ends when the stream is abandoned.
+	ctx     context.Context
+	abandon context.CancelFunc
+	whole   chan struct{} // Closed once every component is made.
+	// activity counts the processors and outputs at work, and calls counts all that have begun.
+	activity, calls atomic.Int64
+
+	// Only the stream of the resources uses these.
+	inputResources sync.Map     // Each enginefix.Input, by its label.
+	readers        atomic.Int32 // How many `resource` inputs are reading them.
+
+	mutex  sync.Mutex
+	input  enginefix.Input
+	unused []enginefix.Close // What closes its components, until the stream is whole.
+
+	stopping, failed atomic.Bool
+}
+
+type (
+	streamKey    struct{ id string }
+	resourcesKey struct{}
+)
+
+func newStream(id string, shared *stream) *stream {
+	s := &stream{id: id, shared: shared, whole: make(chan struct{})}
+	s.ctx, s.abandon = context.WithCancel(context.Background())
+	if shared == nil || !installed.Load() {
+		close(s.whole)
+	}
+	return s
+}
+
+func sharedStream(resources *service.Resources) *stream {
+	found, ok := resources.GetGeneric(resourcesKey{})
+	if !ok {
+		found, _ = resources.GetOrSetGeneric(resourcesKey{}, newStream("", nil))
+	}
+	return found.(*stream)
+}
+
+// beginStream is called before a stream's first component is made. The engine has stopped any earlier one with its id.
+func beginStream(resources *service.Resources) *stream {
+	id := plan.PlaceOf(resources).Stream
+	s := newStream(id, sharedStream(resources))
+	resources.SetGeneric(streamKey{id}, s)
+	return s
+}
+
+// streamOf returns the stream of a component that is being made.
+func streamOf(resources *service.Resources) *stream {
+	if place := plan.PlaceOf(resources); place.InStream() {
+		if found, ok := resources.GetGeneric(streamKey{place.Stream}); ok {
+			return found.(*stream)
+		}
+	}
+	return sharedStream(resources)
+}
+
+// awaitStart waits until the stream can take messages. The engine runs an input as soon as it is made, and if a later
+// component fails to start, whatever the input had read would be lost.
+func (s *stream) awaitStart(ctx context.Context) error {
+	select {
+	case <-s.whole:
+		return lifecycle.AwaitStart(ctx)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *stream) isWhole() bool {
+	select {
+	case <-s.whole:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *stream) isAbandoned() bool { return s.ctx.Err() != nil }
+
+// isUnread reports whether these are the resources, and no stream reads their inputs.
+func (s *stream) isUnread() bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.shared == nil && s.input == nil && s.readers.Load() == 0
+}
+
+func (s *stream) setInput(input enginefix.Input) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.input = input
+}
+
+// stop ends the stream once all that its inputs have read is delivered. It does not wait.
+func (s *stream) stop() {
+	s.mutex.Lock()
+	input := s.input
+	s.mutex.Unlock()
+	if input != nil { // Or these are the resources, which end with the process.
+		s.stopping.Store(true)
+		input.Stop()
+	}
+}
+
+// fail stops the stream because of a failure, and reports whether that is its first.
+func (s *stream) fail() bool {
+	isFirst := !s.failed.Swap(true)
+	if isFirst {
+		s.stop()
+	}
+	return isFirst
+}
+
+// failWith is fail for an input that cannot go on.
+func (s *stream) failWith(log *service.Logger, err error) {
+	log.Error(err.Error())
+	lifecycle.Fail(err.Error())
+	s.fail()
+}
+
+// work records that a processor or an output has begun a call, and returns the function that records its end.
+func (s *stream) work() (done func()) {
+	s.calls.Add(1)
+	s.activity.Add(1)
+	return func() { s.activity.Add(-1) }
+}
+
+// closeIfDiscarded takes what closes a component of a stream that is being made.
+func (s *stream) closeIfDiscarded(closeComponent enginefix.Close) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if !s.isWhole() {
+		s.unused = append(s.unused, closeComponent)
+	}
+}
+
+// start records that every component is made.
+func (s *stream) start() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.unused = nil
+	close(s.whole)
+}
+
+// discard closes the components of a stream that has failed to start, which the engine would forget.
+func (s *stream) discard() {
+	s.abandon()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for _, closeComponent := range s.unused {
+		go func() { _ = closeComponent(context.Background()) }()
+	}
+	if s.unused = nil; s.input != nil {
+		go s.input.Run(s.ctx, refuseAll)
+	}
+}
+
+func refuseAll(_ context.Context, t enginefix.Transaction) { t.Ack(context.Canceled) }
+
+// within returns a context that also ends when the stream is abandoned.
+func (s *stream) within(ctx context.Context) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	context.AfterFunc(s.ctx, cancel)
+	return ctx
+}
