@@ -42,13 +42,7 @@ func newBatcher(policy *service.Batcher) *batcher {
 }
 
 func (b *batcher) write(ctx context.Context, t enginefix.Transaction) {
-	select {
-	case b.incoming <- t:
-	case <-b.closed:
-		t.Ack(context.Canceled)
-	case <-ctx.Done():
-		t.Ack(ctx.Err())
-	}
+	handOver(ctx, t, b.incoming, b.closed)
 }
 
 func (b *batcher) close() {
@@ -117,7 +111,8 @@ func (b *batcher) isStuck() bool {
 	b.stuckAt = 0
 	calls := int64(1)
 	for s := range b.streams {
-		if calls += s.calls.Load(); s.activity.Load() > 0 {
+		ended := s.ended.Load()
+		if calls += ended; s.begun.Load() > ended {
 			return false
 		}
 	}

@@ -136,11 +136,7 @@ func (g *greedy) feed(ctx context.Context, output enginefix.Output) {
 }
 
 func (g *greedy) Write(ctx context.Context, t enginefix.Transaction) {
-	select {
-	case g.waiting <- t:
-	case <-ctx.Done():
-		t.Ack(ctx.Err())
-	}
+	handOver(ctx, t, g.waiting, nil)
 }
 
 func (g *greedy) Close() {

@@ -135,9 +135,10 @@ func (g *guard) write(ctx context.Context, messages service.MessageBatch, ack fu
 		case <-ctx.Done(): // The output rejects the write.
 		}
 	}
-	done := g.streamOf(messages).work()
+	s := g.streamOf(messages)
+	s.beginWork()
 	g.Output.Write(ctx, enginefix.Transaction{Messages: messages, Ack: func(err error) {
-		if done(); err != nil {
+		if s.endWork(); err != nil {
 			g.rejected(ctx, messages, err)
 		}
 		ack(err)

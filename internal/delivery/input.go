@@ -1,12 +1,9 @@
 package delivery
 
 import (
-	"context"
-	"errors"
-	"sync"
-	"sync/atomic"
-
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 )
 
 // Rules says how the messages of an input are to be treated. Its functions are given a message as it was read.
@@ -43,60 +40,11 @@ type Rules struct {
 // acknowledges one of its batches is called at most once, with nil only if every message was delivered or dropped on
 // purpose. Outcomes reads any other error.
 func Adopt(input service.BatchInput, resources *service.Resources, rules Rules) service.BatchInput {
-	a := &adopted{BatchInput: input, rules: rules, resources: resources, stream: streamOf(resources)}
-	if !installed.Load() && rules.Replay && !rules.Redelivers {
-		return service.AutoRetryNacksBatched(a)
+	switch {
+	case installed.Load():
+		return enginefix.AsPlugin(newReader(input, resources, rules))
+	case rules.Replay && !rules.Redelivers:
+		return service.AutoRetryNacksBatched(input)
 	}
-	return a
-}
-
-// adopted is one of our own inputs. Unlike the engine's, it reads nothing until its stream can take it.
-type adopted struct {
-	service.BatchInput
-	rules     Rules
-	resources *service.Resources
-	stream    *stream
-	hasRunOut atomic.Bool
-
-	mutex               sync.Mutex
-	connected, draining bool
-}
-
-func (a *adopted) Connect(ctx context.Context) error {
-	if a.stream.awaitStart(ctx) != nil {
-		return service.ErrEndOfInput
-	}
-	if a.rules.Drain != nil {
-		a.mutex.Lock()
-		defer a.mutex.Unlock()
-		if a.connected = !a.draining; a.draining {
-			return service.ErrEndOfInput
-		}
-	}
-	return a.BatchInput.Connect(ctx)
-}
-
-func (a *adopted) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
-	batch, ack, err := a.BatchInput.ReadBatch(ctx)
-	if _, fatal := errors.AsType[fatalError](err); fatal {
-		a.stream.failWith(a.resources.Logger(), err)
-		err = service.ErrEndOfInput
-	}
-	if err != nil && errors.Is(err, service.ErrEndOfInput) {
-		a.hasRunOut.Store(true)
-	}
-	return batch, ack, err
-}
-
-// drain reports whether the input will now end by itself.
-func (a *adopted) drain() bool {
-	if a.rules.Drain == nil {
-		return false
-	}
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	if a.draining = true; a.connected {
-		a.rules.Drain()
-	}
-	return a.connected
+	return input
 }

@@ -47,9 +47,13 @@ func makeInput(c *enginefix.Component, engine func() (enginefix.Input, error)) (
 	if place.IsTopLevel() {
 		beginStream(c.Resources)
 	}
+	var processors []enginefix.Processor
 	input, err := makeBareInput(c, engine)
 	if err == nil {
-		input, err = c.InputWithProcessors(input)
+		processors, err = c.Processors()
+	}
+	if len(processors) > 0 {
+		input = processedInput{input, &chain{processors: processors}}
 	}
 	switch s := streamOf(c.Resources); {
 	case err != nil:
@@ -110,11 +114,18 @@ func makeProcessor(
 }
 
 func makeOutput(c *enginefix.Component, engine func() (enginefix.Output, error)) (enginefix.Output, error) {
+	place := plan.PlaceOf(c.Resources)
+	var processors []enginefix.Processor
 	output, err := makeBareOutput(c, engine)
 	if err == nil {
-		output, err = c.OutputWithProcessors(output)
+		processors, err = c.Processors()
 	}
-	switch place := plan.PlaceOf(c.Resources); {
+	if len(processors) > 0 {
+		if output = (processedOutput{output, &chain{processors: processors}, output.Write}); !place.IsTopLevel() {
+			output = newConcurrent(output)
+		}
+	}
+	switch {
 	case err != nil:
 		return nil, failedToStart(c, err)
 	case place.IsTopLevel():

@@ -64,8 +64,19 @@ type trackedBatch struct {
 }
 
 func track(messages service.MessageBatch) *trackedBatch {
-	b := &trackedBatch{origins: make([]*origin, len(messages))}
-	origins := make([]origin, len(messages))
+	var b *trackedBatch
+	var origins []origin
+	if len(messages) == 1 { // One allocation in place of three, since many streams have batches of one.
+		single := new(struct {
+			trackedBatch
+			origin  [1]origin
+			pointer [1]*origin
+		})
+		b, origins = &single.trackedBatch, single.origin[:]
+		b.origins = single.pointer[:]
+	} else {
+		b, origins = &trackedBatch{origins: make([]*origin, len(messages))}, make([]origin, len(messages))
+	}
 	for i, message := range messages {
 		b.origins[i] = &origins[i]
 		origins[i] = origin{lineage: lineage{message.Context(), b.origins[i : i+1 : i+1]}, batch: b, message: message}

@@ -37,11 +37,8 @@ func wrapProcessor(c *enginefix.Component) func(enginefix.Process) enginefix.Pro
 		if !place.IsOutermostProcessor() {
 			return process
 		}
-		process = droppingBlankLines(does.ParsesJSON, process)
-		if _, inPipeline := place.PipelineIndex(); inPipeline {
-			process = dividingTurns(process)
-		}
-		return working(s, recordingErrors(place, process))
+		_, inPipeline := place.PipelineIndex()
+		return outermost{process, place, s, does.ParsesJSON, inPipeline}.run
 	}
 }
 
@@ -131,54 +128,51 @@ func isReplay(message *service.Message) bool {
 	return len(nearest(message, func(o *origin) bool { return o.is(wasSentBefore) })) > 0
 }
 
-// droppingBlankLines drops the blank lines that a processor fails on, or would make its whole batch fail on.
-func droppingBlankLines(parsesBatch bool, process enginefix.Process) enginefix.Process {
-	failed := func(message *service.Message) bool { return isFlagged(message) && isBlankLine(message) }
-	return func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		if parsesBatch {
-			batch = WithoutBlankLines(batch)
-		}
-		results, err := process(ctx, batch)
-		for i := range results {
-			results[i] = slices.DeleteFunc(results[i], failed)
-		}
-		return slices.DeleteFunc(results, func(result service.MessageBatch) bool { return len(result) == 0 }), err
-	}
+// outermost is a processor that no other one calls.
+type outermost struct {
+	process    enginefix.Process
+	place      plan.Place
+	stream     *stream
+	parsesJSON bool
+	inPipeline bool
 }
 
-// dividingTurns tells the sequencer how many batches to expect.
-func dividingTurns(process enginefix.Process) enginefix.Process {
-	return func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		results, err := process(ctx, batch)
-		if len(results) != 1 && err == nil {
-			if own := turnOf(batch); own != nil {
-				own.divide(len(results))
-			}
+func (o outermost) run(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+	o.stream.beginWork()
+	defer o.stream.endWork()
+	given := batch
+	if o.parsesJSON { // A blank line would make its whole batch fail.
+		given = WithoutBlankLines(batch)
+	}
+	results, err := o.process(ctx, given)
+	if err != nil || ctx.Err() != nil {
+		recordFailureToRun(ctx, batch, err, o.place.Name())
+		if o.place.Section() == "buffer" && ctx.Err() == nil { // Its messages are acknowledged already.
+			lifecycle.Fail(o.place.String() + ": a batch was lost: " + err.Error())
 		}
 		return results, err
 	}
-}
-
-// working keeps a batcher from taking a slow processor for a stream that is stuck.
-func working(s *stream, process enginefix.Process) enginefix.Process {
-	return func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		defer s.work()()
-		return process(ctx, batch)
+	for i := range results {
+		results[i] = slices.DeleteFunc(results[i], isFailedBlankLine)
 	}
+	results = slices.DeleteFunc(results, func(result service.MessageBatch) bool { return len(result) == 0 })
+	if o.inPipeline && len(results) != 1 {
+		if own := turnOf(batch); own != nil {
+			own.divide(len(results))
+		}
+	}
+	return results, nil
 }
 
-// recordingErrors records a processor's failure to run at all as a rejection. In `batching`, the engine only logs it.
-func recordingErrors(place plan.Place, process enginefix.Process) enginefix.Process {
-	return func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		results, err := process(ctx, batch)
-		if ctx.Err() != nil {
-			rejectEach(batch, rejection{cause: errUndelivered, blame: unfinished})
-		} else if err != nil {
-			rejectEach(batch, rejection{cause: err, output: place.Name(), blame: transient})
-			if place.Section() == "buffer" { // Its messages are acknowledged already.
-				lifecycle.Fail(place.String() + ": a batch was lost: " + err.Error())
-			}
-		}
-		return results, err
+func isFailedBlankLine(message *service.Message) bool {
+	return isFlagged(message) && isBlankLine(message)
+}
+
+// recordFailureToRun records as a rejection that a processor could not run at all. In `batching`, the engine only logs that.
+func recordFailureToRun(ctx context.Context, batch service.MessageBatch, err error, component string) {
+	if ctx.Err() != nil {
+		rejectEach(batch, rejection{cause: errUndelivered, blame: unfinished})
+	} else {
+		rejectEach(batch, rejection{cause: err, output: component, blame: transient})
 	}
 }

@@ -24,7 +24,7 @@ const briefPatience = time.Second
 type source struct {
 	inputKind
 	input     enginefix.Input
-	adopted   *adopted // Nil for one of the engine's inputs.
+	reader    *reader // Nil for one of the engine's inputs.
 	place     plan.Place
 	resources *service.Resources
 	stream    *stream
@@ -47,8 +47,8 @@ type source struct {
 
 func newSource(c *enginefix.Component, input enginefix.Input) *source {
 	s := &source{input: input, place: plan.PlaceOf(c.Resources), resources: c.Resources, stream: streamOf(c.Resources)}
-	if s.adopted, _ = enginefix.InputPlugin(input).(*adopted); s.adopted != nil {
-		s.rules = s.adopted.rules
+	if s.reader, _ = input.(*reader); s.reader != nil {
+		s.rules, s.reader.name = s.reader.rules, c.Name
 	} else {
 		s.inputKind = kindOf(c, input)
 	}
@@ -76,13 +76,12 @@ func (s *source) deliver(send enginefix.Send) {
 	s.isRunning.Store(true)
 	defer s.isRunning.Store(false)
 	defer context.AfterFunc(s.ctx, func() {
-		if s.replayer.abandon(); s.adopted != nil {
-			s.input.Stop() // Closing it by force would discard the outcomes that it has just been given.
-		} else {
-			s.closeInput()
-		}
+		s.replayer.abandon()
+		s.closeInput()
 	})()
-	_ = s.stream.awaitStart(s.ctx) // If that fails, the replayer sends nothing.
+	if s.stream.awaitStart(s.ctx) != nil && s.reader != nil {
+		s.reader.stop() // It then only closes. The replayer sends nothing of what any other input has read.
+	}
 	s.input.Run(s.inputCtx, func(_ context.Context, t enginefix.Transaction) {
 		s.replayer.write(s.ctx, t.Messages, send, func(outcomes []Outcome) { s.acknowledge(t, outcomes) })
 	})
@@ -101,7 +100,7 @@ func (s *source) acknowledge(t enginefix.Transaction, outcomes []Outcome) {
 	s.count(outcomes)
 	isOpen := func(outcome Outcome) bool { return outcome.Fate == Undelivered || outcome.Fate == Withheld }
 	switch {
-	case s.adopted != nil:
+	case s.reader != nil:
 		t.Ack(incompleteError{outcomes})
 	case s.answers || !slices.ContainsFunc(outcomes, isOpen):
 		t.Ack(passUp(t.Messages, outcomes))
@@ -173,11 +172,9 @@ func (s *source) Stop() {
 // drain replays each batch for as long as patience.
 func (s *source) drain(patience time.Duration) {
 	s.patience.Store(int64(patience))
-	go s.draining.Do(func() { // The input may be starting.
-		if s.adopted == nil || !s.adopted.drain() {
-			s.isDraining.Store(true)
-			s.input.Stop()
-		}
+	go s.draining.Do(func() { // The input may be connecting.
+		s.input.Stop()
+		s.isDraining.Store(true)
 	})
 }
 
@@ -192,7 +189,10 @@ func (s *source) hasLostPatience(since time.Time) bool {
 
 // hasRunOut reports whether the input will give no more messages.
 func (s *source) hasRunOut() bool {
-	return s.isDraining.Load() || s.adopted != nil && s.adopted.hasRunOut.Load() || enginefix.HasRunOut(s.input)
+	if s.reader != nil {
+		return s.reader.hasRunOut.Load()
+	}
+	return s.isDraining.Load() || enginefix.HasRunOut(s.input)
 }
 
 func (s *source) Connections() []*enginefix.Connection { return s.input.Connections() }

@@ -24,8 +24,8 @@ type stream struct {
 	ctx     context.Context
 	abandon context.CancelFunc
 	whole   chan struct{} // Closed once every component is made.
-	// activity counts the processors and outputs at work, and calls counts all that have begun.
-	activity, calls atomic.Int64
+	// These count the calls of its processors and outputs.
+	begun, ended atomic.Int64
 
 	// Only the stream of the resources uses these.
 	inputResources sync.Map     // Each enginefix.Input, by its label.
@@ -46,7 +46,7 @@ type (
 func newStream(id string, shared *stream) *stream {
 	s := &stream{id: id, shared: shared, whole: make(chan struct{})}
 	s.ctx, s.abandon = context.WithCancel(context.Background())
-	if shared == nil || !installed.Load() {
+	if shared == nil {
 		close(s.whole)
 	}
 	return s
@@ -140,12 +140,10 @@ func (s *stream) failWith(log *service.Logger, err error) {
 	s.fail()
 }
 
-// work records that a processor or an output has begun a call, and returns the function that records its end.
-func (s *stream) work() (done func()) {
-	s.calls.Add(1)
-	s.activity.Add(1)
-	return func() { s.activity.Add(-1) }
-}
+// beginWork records that a processor or an output has begun a call, so that a batcher does not take the stream for stuck.
+func (s *stream) beginWork() { s.begun.Add(1) }
+
+func (s *stream) endWork() { s.ended.Add(1) }
 
 // closeIfDiscarded takes what closes a component of a stream that is being made.
 func (s *stream) closeIfDiscarded(closeComponent enginefix.Close) {

@@ -5,8 +5,8 @@
 package enginefix
 
 import (
-	"context"
 	"reflect"
+	"strconv"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
@@ -14,7 +14,7 @@ import (
 
 // Hooks take part in the making of each component. One may wrap what the engine would make, or replace it.
 type Hooks struct {
-	// Input and Output get a component without its `processors`, which WithProcessors adds.
+	// Input and Output get a component without its `processors`, which Component.Processors makes.
 	Input  func(c *Component, engine func() (Input, error)) (Input, error)
 	Output func(c *Component, engine func() (Output, error)) (Output, error)
 	// Buffer wraps the side of a buffer that is read.
@@ -29,7 +29,7 @@ type Component struct {
 	Resources *service.Resources
 
 	spec      reflect.Value
-	arguments []reflect.Value // Those of its constructor: the config, the manager, and for an output more pipelines.
+	arguments []reflect.Value // Those of its constructor: the config and the manager.
 }
 
 // Intercept applies the hooks to every component that is registered so far. Call it before any is made.
@@ -57,12 +57,13 @@ func Intercept(hooks Hooks) {
 		wrap, err := hooks.Processor(c, converting(engine, func(processor any) Close {
 			made = processor
 			keepIntegersExact(c, processor)
-			return internalTypes.processorOf(processor).close
+			return internalTypes.processorOf(processor).Close
 		}))
 		if err != nil || wrap == nil {
 			return made, err
 		}
-		return internalTypes.asProcessor(internalTypes.processorOf(made).around(wrap)), nil
+		inner := internalTypes.processorOf(made)
+		return internalTypes.asProcessor(Processor{wrap(inner.Process), inner.Close}), nil
 	})
 }
 
@@ -87,9 +88,12 @@ func replaceConstructors(kind string, hook func(c *Component, engine func() (any
 		constructor := field(spec, "constructor")
 		original := settableCopy(constructor)
 		constructor.Set(reflect.MakeFunc(constructor.Type(), func(arguments []reflect.Value) []reflect.Value {
-			c := &Component{Name: name.String(), Resources: resourcesOf(arguments[1]), spec: spec, arguments: arguments}
+			c := &Component{Name: name.String(), Resources: resourcesOf(arguments[1]), spec: spec, arguments: arguments[:2]}
 			makeResourcesOnce(c.Resources) // Before the first component that could use one.
-			made, err := hook(c, func() (any, error) { return construct(original, withoutProcessors(arguments)) })
+			made, err := hook(c, func() (any, error) {
+				results := original.Call([]reflect.Value{withoutProcessors(arguments[0]), arguments[1]})
+				return results[0].Interface(), errorOf(results[1])
+			})
 			result := reflect.New(constructor.Type().Out(0)).Elem()
 			if err == nil {
 				result.Set(reflect.ValueOf(made))
@@ -100,65 +104,25 @@ func replaceConstructors(kind string, hook func(c *Component, engine func() (any
 	}
 }
 
-func construct(constructor reflect.Value, arguments []reflect.Value) (any, error) {
-	invoke := constructor.Call
-	if constructor.Type().IsVariadic() && len(arguments) == constructor.Type().NumIn() {
-		invoke = constructor.CallSlice
-	}
-	results := invoke(arguments)
-	return results[0].Interface(), errorOf(results[1])
-}
-
-func withoutProcessors(arguments []reflect.Value) []reflect.Value {
-	config := settableCopy(arguments[0])
+func withoutProcessors(config reflect.Value) reflect.Value {
+	config = settableCopy(config)
 	if processors, found := optionalField(config, "Processors"); found {
 		processors.SetZero()
 	}
-	return []reflect.Value{config, arguments[1]}
+	return config
 }
 
-// InputWithProcessors returns an input followed by the component's `processors`.
-func (c *Component) InputWithProcessors(input Input) (Input, error) {
-	adapter, environment := internalTypes.asInput(input), service.NewEmptyEnvironment()
-	_ = environment.RegisterBatchInput(c.Name, service.NewConfigSpec(), // The name is valid, so this cannot fail.
-		func(*service.ParsedConfig, *service.Resources) (service.BatchInput, error) {
-			return internalTypes.inputPlugin(adapter), nil
-		})
-	made, err := c.constructIn(environment, "inputs")
-	if err != nil || made == adapter {
-		return input, err
+// Processors makes the `processors` of an input or an output.
+func (c *Component) Processors() (made []Processor, err error) {
+	for i, config := range field(settableCopy(c.arguments[0]), "Processors").Seq2() {
+		manager := call(c.arguments[1], "IntoPath", "processors", strconv.Itoa(int(i.Int())))[0]
+		results := call(manager, "NewProcessor", config.Interface())
+		if err := errorOf(results[1]); err != nil {
+			return nil, err
+		}
+		made = append(made, internalTypes.processorOf(results[0].Interface()))
 	}
-	return processedInput{inputOf(made), adapter.(closer)}, nil
-}
-
-// processedInput waits for the input before the processors too. Once the engine's wrapper is abandoned it waits only for
-// those, while the input may still be committing.
-type processedInput struct {
-	Input
-	before closer
-}
-
-func (p processedInput) Run(ctx context.Context, send Send) {
-	p.Input.Run(ctx, send)
-	_ = p.before.WaitForClose(context.Background())
-}
-
-// OutputWithProcessors returns an output with the component's `processors` before it.
-func (c *Component) OutputWithProcessors(output Output) (Output, error) {
-	environment := service.NewEmptyEnvironment()
-	_ = environment.RegisterBatchOutput(c.Name, service.NewConfigSpec(), // The name is valid, so this cannot fail.
-		func(*service.ParsedConfig, *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
-			return internalTypes.outputPlugin(internalTypes.asOutput(output)), service.BatchPolicy{}, 1, nil
-		})
-	return converting(func() (any, error) { return c.constructIn(environment, "outputs") }, outputOf)()
-}
-
-// constructIn makes the component from another environment's plugin of the same name, which has no fields.
-func (c *Component) constructIn(environment *service.Environment, kind string) (any, error) {
-	config := settableCopy(c.arguments[0])
-	field(config, "Plugin").Set(reflect.ValueOf(map[string]any{}))
-	spec := settableCopy(specsOf(environment, kind).MapIndex(reflect.ValueOf(c.Name)))
-	return construct(field(spec, "constructor"), append([]reflect.Value{config}, c.arguments[1:]...))
+	return made, nil
 }
 
 // Config returns the component's fields, with their defaults, as its own constructor gets them.

@@ -58,16 +58,9 @@ func (e *engineInput) Stop() { e.component.TriggerStopConsuming() }
 
 func (e *engineInput) Connections() []*Connection { return internalTypes.connectionsOf(e.component) }
 
-// InputPlugin returns the service.BatchInput inside one of the engine's inputs, or nil if it has none.
-func InputPlugin(input Input) any {
-	if engine, ok := input.(*engineInput); ok {
-		if reader, found := optionalField(reflect.ValueOf(engine.component), "reader"); found {
-			if plugin, found := optionalField(reader, "r"); found {
-				return plugin.Interface()
-			}
-		}
-	}
-	return nil
+// AsPlugin returns what a plugin's constructor gives for the engine to use an Input as it is.
+func AsPlugin(input Input) service.BatchInput {
+	return internalTypes.inputPlugin(internalTypes.asInput(input))
 }
 
 // HasRunOut reports whether one of the engine's inputs has read its last message, and only waits for outcomes. It can

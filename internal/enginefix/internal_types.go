@@ -19,23 +19,22 @@ type conversions struct {
 	transactionsOf func(component any) <-chan transaction
 	connectionsOf  func(component any) []*Connection
 	consume        func(component any, channel <-chan transaction) error
-	processorOf    func(component any) processor
+	processorOf    func(component any) Processor
 
 	asInput     func(Input) any
 	asOutput    func(Output) any
 	asBuffer    func(out Input, engineBuffer any) any
-	asProcessor func(processor) any
+	asProcessor func(Processor) any
 
-	// These make plugins that the engine takes for its own components.
-	inputPlugin  func(component any) service.BatchInput
-	outputPlugin func(component any) service.BatchOutput
+	// inputPlugin makes a plugin that the engine takes for one of its own inputs.
+	inputPlugin func(component any) service.BatchInput
 }
 
 var internalTypes conversions
 
 func init() {
 	manager := parameterOf(service.MockResourcesOptFn(nil))
-	internalTypes = conversionsFor(manager.NewInput, manager.NewOutput, manager.NewProcessor)
+	internalTypes = conversionsFor(manager.NewInput, manager.NewProcessor)
 }
 
 func parameterOf[T any](func(T)) (zero T) { return zero }
@@ -56,8 +55,8 @@ type (
 func conversionsFor[In interface {
 	sender[T]
 	connector[C]
-}, Out any, Processor batchProcessor[B], T, C, B, InConfig, OutConfig, ProcessorConfig, Pipeline any](
-	func(InConfig) (In, error), func(OutConfig, ...Pipeline) (Out, error), func(ProcessorConfig) (Processor, error),
+}, P batchProcessor[B], T, C, B, InConfig, ProcessorConfig any](
+	func(InConfig) (In, error), func(ProcessorConfig) (P, error),
 ) conversions {
 	return conversions{
 		transaction: reflect.TypeFor[T](), connections: reflect.TypeFor[C](), batch: reflect.TypeFor[B](),
@@ -70,21 +69,23 @@ func conversionsFor[In interface {
 		consume: func(component any, channel <-chan transaction) error {
 			return component.(receiver[T]).Consume(cast[<-chan T](channel))
 		},
-		processorOf: func(component any) processor {
-			theirs := component.(Processor)
-			return processor{close: theirs.Close, process: func(ctx context.Context, parts []*part) ([][]*part, error) {
-				results, err := theirs.ProcessBatch(ctx, cast[B](parts))
-				return cast[[][]*part](results), err
-			}}
+		processorOf: func(component any) Processor {
+			if ours, ok := component.(typedProcessor[B]); ok {
+				return ours.processor
+			}
+			theirs := component.(P)
+			return Processor{func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+				results, err := theirs.ProcessBatch(ctx, cast[B](partsOf(batch)))
+				return convertEach(cast[[][]*part](results), batchOf), err
+			}, theirs.Close}
 		},
 		asInput:  func(input Input) any { return typedInput[T, C]{newInputAdapter(input)} },
 		asOutput: func(output Output) any { return typedOutput[T, C]{newOutputAdapter(output)} },
 		asBuffer: func(out Input, engineBuffer any) any {
 			return typedBuffer[T, C]{typedInput[T, C]{newInputAdapter(out)}, engineBuffer.(receiver[T])}
 		},
-		asProcessor:  func(ours processor) any { return typedProcessor[B]{ours} },
-		inputPlugin:  func(component any) service.BatchInput { return inputPlugin[In]{component: component.(In)} },
-		outputPlugin: func(component any) service.BatchOutput { return outputPlugin[Out]{component: component.(Out)} },
+		asProcessor: func(ours Processor) any { return typedProcessor[B]{ours} },
+		inputPlugin: func(component any) service.BatchInput { return inputPlugin[In]{component: component.(In)} },
 	}
 }
 
@@ -110,26 +111,19 @@ func (o typedOutput[T, C]) Consume(channel <-chan T) error {
 
 func (o typedOutput[T, C]) ConnectionStatus() C { return cast[C](o.output.Connections()) }
 
-type typedProcessor[B any] struct{ processor }
+type typedProcessor[B any] struct{ processor Processor }
 
 func (p typedProcessor[B]) ProcessBatch(ctx context.Context, batch B) ([]B, error) {
-	results, err := p.process(ctx, cast[[]*part](batch))
-	return cast[[]B](results), err
+	results, err := p.processor.Process(ctx, batchOf(cast[[]*part](batch)))
+	return cast[[]B](convertEach(results, partsOf)), err
 }
 
-func (p typedProcessor[B]) Close(ctx context.Context) error { return p.close(ctx) }
+func (p typedProcessor[B]) Close(ctx context.Context) error { return p.processor.Close(ctx) }
 
-// The engine calls only Unwrap on these two.
-type (
-	inputPlugin[In any] struct {
-		service.BatchInput
-		component In
-	}
-	outputPlugin[Out any] struct {
-		service.BatchOutput
-		component Out
-	}
-)
+// inputPlugin has only its Unwrap called by the engine.
+type inputPlugin[In any] struct {
+	service.BatchInput
+	component In
+}
 
-func (p inputPlugin[In]) Unwrap() In    { return p.component }
-func (p outputPlugin[Out]) Unwrap() Out { return p.component }
+func (p inputPlugin[In]) Unwrap() In { return p.component }

@@ -16,22 +16,10 @@ type Process func(context.Context, service.MessageBatch) ([]service.MessageBatch
 // Close closes a component.
 type Close func(context.Context) error
 
-// processor is one of the engine's processors, or ours in its place.
-type processor struct {
-	process func(context.Context, []*part) ([][]*part, error)
-	close   Close
-}
-
-// around returns the processor with its work wrapped.
-func (p processor) around(wrap func(Process) Process) processor {
-	wrapped := wrap(func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		results, err := p.process(ctx, partsOf(batch))
-		return convertEach(results, batchOf), err
-	})
-	return processor{close: p.close, process: func(ctx context.Context, parts []*part) ([][]*part, error) {
-		results, err := wrapped(ctx, batchOf(parts))
-		return convertEach(results, partsOf), err
-	}}
+// Processor is one of the engine's processors, or ours in its place.
+type Processor struct {
+	Process Process
+	Close   Close
 }
 
 func convertEach[From, To any](batches []From, convert func(From) To) []To {

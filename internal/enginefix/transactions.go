@@ -63,6 +63,14 @@ func partsOf(batch service.MessageBatch) []*part {
 }
 
 func batchOf(parts []*part) service.MessageBatch {
+	if len(parts) == 1 { // One allocation in place of two, for each step of a stream that has batches of one.
+		single := &struct {
+			message
+			batch [1]*service.Message
+		}{message: message{part: parts[0]}}
+		single.batch[0] = cast[*service.Message](&single.message)
+		return single.batch[:]
+	}
 	messages, batch := make([]message, len(parts)), make(service.MessageBatch, len(parts))
 	for i := range parts {
 		messages[i].part = parts[i]
