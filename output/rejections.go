@@ -50,7 +50,7 @@ func batchError(batch service.MessageBatch, errs []error) error {
 	if first == nil || len(batch) == 1 {
 		return first
 	}
-	// The engine gives the headline to the messages that it cannot trace, so it must blame none, and hide nothing fatal.
+	// The headline may be taken for the error of the whole write, so it must blame no message, and hide nothing fatal.
 	headline := first
 	if i := slices.IndexFunc(errs, func(err error) bool { return isKind(err, worker.BrokenStdout) }); i >= 0 {
 		headline = errs[i]

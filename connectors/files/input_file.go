@@ -146,7 +146,7 @@ func (in *fileInput) openNext() (err error) {
 	return err
 }
 
-// list is left to the first read, because `sequence` tries for ever to make an input whose constructor fails.
+// list is left to the first read, so that a missing file is a read error like any other.
 func (in *fileInput) list() ([]string, error) {
 	if len(in.patterns) == 0 {
 		return nil, errors.New("`" + fieldPaths + "` names no file")

@@ -1,6 +1,9 @@
 package delivery
 
 import (
+	"context"
+	"errors"
+
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
@@ -40,11 +43,27 @@ type Rules struct {
 // acknowledges one of its batches is called at most once, with nil only if every message was delivered or dropped on
 // purpose. Outcomes reads any other error.
 func Adopt(input service.BatchInput, resources *service.Resources, rules Rules) service.BatchInput {
-	switch {
-	case installed.Load():
+	if installed.Load() {
 		return enginefix.AsPlugin(newReader(input, resources, rules))
-	case rules.Replay && !rules.Redelivers:
+	}
+	input = endingOnFatal{input, resources.Logger()}
+	if rules.Replay && !rules.Redelivers {
 		return service.AutoRetryNacksBatched(input)
 	}
 	return input
+}
+
+// endingOnFatal is for a build without delivery's hooks, whose engine would read again after any error, for ever.
+type endingOnFatal struct {
+	service.BatchInput
+	log *service.Logger
+}
+
+func (in endingOnFatal) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
+	batch, ack, err := in.BatchInput.ReadBatch(ctx)
+	if _, isFatal := errors.AsType[fatalError](err); isFatal {
+		in.log.Error(err.Error())
+		err = service.ErrEndOfInput
+	}
+	return batch, ack, err
 }

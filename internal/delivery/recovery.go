@@ -116,8 +116,8 @@ func (r *recovery) review(ctx context.Context, sent attempt, err error) {
 		r.schedule(next, delayAfter(firstDelay, next.rejections))
 	}
 	if sent.rejections > 0 {
-		if overtakers := r.overtakers(delivered); len(overtakers) > 0 {
-			r.schedule(attempt{origins: overtakers, rejections: 1}, 0)
+		if newer := r.newerWithSameKeys(delivered); len(newer) > 0 {
+			r.schedule(attempt{origins: newer, rejections: 1}, 0)
 		}
 	}
 }

@@ -34,7 +34,7 @@ type replayer struct {
 	changed    sync.Cond
 	count      int64
 	unsettled  map[*trackedBatch]struct{}
-	recent     []*trackedBatch // For overtakers: the batches from the oldest unsettled one on, if they have keys.
+	recent     []*trackedBatch // For the order of keys: the batches from the oldest unsettled one on, if they have keys.
 	recovering int
 	halting    int // How many of the recovering batches hold back all new ones.
 	gaveUp     bool

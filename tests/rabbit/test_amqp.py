@@ -184,3 +184,35 @@ def test_a_wrong_password_is_reported_and_not_shown(rabbitmq, queue, amqp, link,
     source = link.input(amqp(urls=[url], queue=queue), connect_timeout=None)
     wait_until(lambda: "username or password" in source.connection_error())
     assert "hunter2" not in source.connection_error() + caplog.text
+
+
+FAILS_ON_500 = {"processors": [{"mapping": 'root = if this == 500 { throw("hopeless") } else { content() }'}]}
+
+
+def test_a_stop_leaves_the_failed_message_in_its_queue_and_loses_no_other(rabbitmq, queue, amqp, run_config):
+    rabbitmq.publish(queue, [b"%d" % n for n in range(2000)])
+    source = amqp(queue=queue, nack_reject_patterns=["hopeless"])
+    result = run_config({"input": source, "pipeline": FAILS_ON_500, "output": {"stdout": {}}})
+    assert result.returncode == 1
+    assert queue in result.stderr
+    written = list(map(int, result.stdout.split()))
+    assert set(range(500)) <= set(written)
+    wait_until(lambda: rabbitmq.count(queue) >= 2000 - len(written))
+    left = list(map(int, bodies(rabbitmq.take(queue, 2000 - len(written)))))
+    assert 500 in left
+    assert sorted(written + left) == list(range(2000))
+    assert (rabbitmq.count(queue), rabbitmq.count(f"{queue}.dead")) == (0, 0)
+
+
+def test_what_fails_or_keeps_being_rejected_is_a_dead_letter_and_leaves_the_queue(rabbitmq, queue, amqp, start_config):
+    rabbitmq.publish(queue, [b"%d" % n for n in range(1000)])
+    output = {"python": {"script": "assert this != 7\nprint(this)"}}
+    on_error = {"dead_letter": amqp(key=f"{queue}.dead", exchange="")}
+    process = start_config(
+        {"input": amqp(queue=queue), "pipeline": FAILS_ON_500, "output": output, "on_error": on_error}
+    )
+    assert sorted(map(int, bodies(rabbitmq.take(f"{queue}.dead", 2)))) == [7, 500]
+    wait_until(lambda: process.output().count("\n") == 998)
+    assert process.stop() == 0
+    assert sorted(map(int, process.output().split())) == [n for n in range(1000) if n not in (7, 500)]
+    assert rabbitmq.count(queue) == 0

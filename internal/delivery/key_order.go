@@ -2,8 +2,8 @@ package delivery
 
 import "slices"
 
-// A message overtakes an earlier one with the same key if it is delivered while that one is being replayed. A table or a
-// compacted topic would then end with the older value. So once the older one is delivered, the newest is sent again.
+// While a message is being replayed, a later one with the same key may be delivered. A table or a compacted topic would
+// then end with the older value. So once the older message is delivered, the newest with its key is sent again.
 
 func hasKeys(b *trackedBatch) bool {
 	source := firstRoot(b.origins[0]).source()
@@ -19,8 +19,8 @@ func keyOf(o *origin) any {
 	return nil
 }
 
-// overtakers returns the newest message of each key that a replay has just delivered, if that went ahead of it.
-func (r *recovery) overtakers(delivered []*origin) (found []*origin) {
+// newerWithSameKeys returns the newest message of each key that a replay has just delivered, if that went ahead of it.
+func (r *recovery) newerWithSameKeys(delivered []*origin) (found []*origin) {
 	if len(delivered) == 0 || !hasKeys(r.batch) {
 		return nil
 	}
