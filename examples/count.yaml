@@ -3,7 +3,7 @@ input:
   stdin: {}
 
 pipeline:
-  threads: 1 # Keeps the order.
+  threads: 1 # Counts the visits in the order in which they were read.
   processors:
     - python:
         script: |

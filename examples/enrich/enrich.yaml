@@ -16,19 +16,17 @@ pipeline:
           url: ${CUSTOMERS_URL:http://127.0.0.1:8000}
 
 output:
-  fallback:
-    - reject_errored:
-        stdout: {}
-    - file:
-        path: dead-letters.jsonl
-      processors:
-        - python:
-            script: |
-              root.message = content().decode(errors="replace")
-              root.error = meta["fallback_error"]
+  stdout: {}
+
+on_error:
+  dead_letter:
+    file:
+      path: dead-letters.jsonl
+    processors:
+      - python:
+          script: |
+            root.message = content().decode(errors="replace")
+            root.error = meta["error"]
 
 http:
   enabled: false
-
-logger:
-  level: NONE # With this output the log would go to standard output. The errors are in the file.

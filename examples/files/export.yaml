@@ -6,9 +6,6 @@ input:
 
       read = CSVSource("examples/files/export.csv")
 
-pipeline:
-  threads: 1
-
 output:
   stdout: {}
 

@@ -6,7 +6,6 @@ input:
       csv: {}
 
 pipeline:
-  threads: 1
   processors:
     - python:
         script: |

@@ -12,7 +12,6 @@ input:
               yield Message({"day": day}, {"weekday": day.isoweekday()})
 
 pipeline:
-  threads: 1
   processors:
     - mutation: root.weekday = @weekday
 

@@ -7,9 +7,6 @@ input:
 
 pipeline:
   processors:
-    - mapping: |
-        meta original = content()
-        meta topic = "invoices"
     - schema_registry_decode:
         url: http://127.0.0.1:8081
     - python:
@@ -17,7 +14,7 @@ pipeline:
           from datetime import timedelta
           from decimal import Decimal
 
-          if error() or meta["kafka_tombstone_message"]:
+          if meta["kafka_tombstone_message"]:
               return
           root.id = this["id"]
           root.due = this["placed"].date() + timedelta(days=30)
@@ -31,16 +28,18 @@ pipeline:
             {"name": "due", "type": {"type": "int", "logicalType": "date"}},
             {"name": "gross", "type": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}}
           ]}
-    - catch:
-        - mapping: |
-            root = @original
-            meta topic = "sales-dead"
-            meta error = error()
 
 output:
   redpanda:
     seed_brokers: [127.0.0.1:9092]
-    topic: ${! @topic }
+    topic: invoices
     key: ${! @kafka_key }
-    metadata:
-      include_patterns: [^error$]
+
+on_error:
+  dead_letter:
+    redpanda:
+      seed_brokers: [127.0.0.1:9092]
+      topic: sales-dead
+      key: ${! @kafka_key }
+      metadata:
+        include_patterns: [^error$]

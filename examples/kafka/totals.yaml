@@ -18,8 +18,7 @@ pipeline:
               root.total = sum(Decimal(item["price"]) * item["quantity"] for item in this["items"])
 
 output:
-  reject_errored: # Without this, a record that made the script raise is written as it came.
-    redpanda:
-      seed_brokers: [127.0.0.1:9092]
-      topic: totals
-      key: ${! @kafka_key }
+  redpanda:
+    seed_brokers: [127.0.0.1:9092]
+    topic: totals
+    key: ${! @kafka_key }

@@ -8,7 +8,6 @@ input:
       read = pyarrow.parquet.ParquetFile("examples/objects/sales.parquet").iter_batches(batch_size=3)
 
 pipeline:
-  threads: 1
   processors:
     - python:
         serializer: none

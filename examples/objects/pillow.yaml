@@ -10,7 +10,6 @@ input:
           yield Message(Image.radial_gradient("L").resize((300, 600)), {"name": "radial"})
 
 pipeline:
-  threads: 1
   processors:
     - python:
         serializer: none
