@@ -64,10 +64,14 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	if len(batch) == 0 {
 		return nil, nil
 	}
+	if p.ReadsFlag() {
+		delivery.NoteFlagsRead(batch)
+	}
 	return p.process(ctx, batch)
 }
 
 func (p *processor) run(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+	cameFlagged := p.batch && delivery.AllFlagged(batch)
 	result, ahead, err := p.Run(ctx, batch)
 	if err != nil {
 		return nil, err
@@ -75,8 +79,12 @@ func (p *processor) run(ctx context.Context, batch service.MessageBatch) ([]serv
 	var processed service.MessageBatch
 	if result.Outcomes == nil {
 		processed, err = newRows(ctx, batch, result.Rows)
-	} else if processed, err = apply(batch, result.Outcomes); p.batch && len(processed) < len(batch) {
-		markMerged(ctx, batch, processed) // The code may have put the messages that it dropped into the others.
+	} else if processed, err = apply(batch, result.Outcomes); p.batch {
+		// The code may have put the messages that it dropped into the others, or raised because of any one of them.
+		failedWhole := !cameFlagged && delivery.AllFlagged(processed)
+		if failedWhole || len(processed) < len(batch) {
+			markMerged(ctx, batch, processed, failedWhole)
+		}
 	}
 	if len(processed) == 0 {
 		return nil, err

@@ -49,10 +49,10 @@ func keysGiven(descriptions []any) map[string]bool {
 	return given
 }
 
-func markMerged(ctx context.Context, batch, results service.MessageBatch) {
+func markMerged(ctx context.Context, batch, results service.MessageBatch, flaggedToo bool) {
 	merge := delivery.Merge(ctx, batch)
 	for i, message := range results {
-		if message.GetError() == nil {
+		if flaggedToo || message.GetError() == nil {
 			results[i] = message.WithContext(merge(message.Context()))
 		}
 	}

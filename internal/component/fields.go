@@ -105,7 +105,8 @@ func connectionFields() []*service.ConfigField {
 			Example("import psycopg\ndb = psycopg.connect(args[\"url\"], autocommit=True)").Optional(),
 		service.NewStringListField("reconnect_on").
 			Description("The exceptions that are connection errors, by the name of their class or of one of its bases. A name may " +
-				"start with its package. One that does not never matches an error from SQLite, or one whose SQLSTATE blames the row.").
+				"start with its package. One that does not never matches an error from SQLite, or one whose SQLSTATE blames the row. " +
+				"`ConnectionError` also stands for network timeouts, and for the HTTP statuses of an outage.").
 			Example([]any{"ConnectionError", "httpx.TransportError"}).
 			Default([]any{"ConnectionError", "OperationalError", "InterfaceError"}),
 	}

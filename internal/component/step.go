@@ -50,7 +50,7 @@ func (s *Step) Run(ctx context.Context, batch service.MessageBatch) (worker.Resu
 			return result, later, nil
 		}
 	}
-	if s.next.Load() != nil && !slices.ContainsFunc(batch, delivery.WasBlankLine) { // One may be dropped between two steps.
+	if s.next.Load() != nil && !slices.ContainsFunc(batch, mayMoveBetweenSteps) {
 		if outcomes, err := s.runChain(ctx, batch); outcomes != nil || err != nil {
 			result, later := divide(outcomes, len(batch), s)
 			return result, later, err
@@ -58,6 +58,11 @@ func (s *Step) Run(ctx context.Context, batch service.MessageBatch) (worker.Resu
 	}
 	result, err := s.Runner.Run(ctx, batch)
 	return result, nil, err
+}
+
+// mayMoveBetweenSteps is true for a blank line, which delivery may drop, and for a flagged message, which it may put back.
+func mayMoveBetweenSteps(message *service.Message) bool {
+	return message.GetError() != nil || delivery.WasBlankLine(message)
 }
 
 // runChain returns nothing if no step can follow this one.

@@ -16,7 +16,7 @@ const (
 	metricDropped     = "on_error_dropped"
 	metricDeadLetters = "on_error_dead_letters"
 
-	stopAdvice = `The stream stopped at that message, which was neither written nor acknowledged. To go on instead, set one of:
+	otherSettings = `To go on instead, set one of:
   on_error: {dead_letter: {file: {path: failed.jsonl}}}  # Sets failed messages aside, in any output.
   on_error: {action: drop}                               # Logs them, and drops them.
   on_error: {action: pass}                               # Writes them as they are.`
@@ -56,11 +56,11 @@ func (p *policy) fail(ctx context.Context, failures []failure, ack func(error)) 
 		switch {
 		case f.message.Context().Value(deadLetterKey{}) != nil:
 			p.stop(f, roots, "The stream stopped at that message, because its dead letter failed too.")
+		case markSuspects(f.message):
 		case p.action == actionDrop:
 			p.drop(f, roots)
-		case markSuspects(f.message):
 		case p.action == actionStop || len(roots) == 0:
-			p.stop(f, roots, stopAdvice)
+			p.stop(f, roots, adviceFor(roots))
 		default:
 			letters = append(letters, p.lettersFor(f, roots)...)
 		}
@@ -82,6 +82,13 @@ func (p *policy) fail(ctx context.Context, failures []failure, ack func(error)) 
 		}
 		ack(err)
 	}})
+}
+
+func adviceFor(roots []*origin) string {
+	if slices.ContainsFunc(roots, func(root *origin) bool { return root.batch.finished.Load() }) {
+		return "The stream stopped at that message. It was not written, but the `buffer` had already acknowledged it. " + otherSettings
+	}
+	return "The stream stopped at that message, which was neither written nor acknowledged. " + otherSettings
 }
 
 // markFailed reports whether this is the first time that a root fails. Its copies may reach several outputs.

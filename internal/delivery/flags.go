@@ -1,10 +1,11 @@
 package delivery
 
 import (
-	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -19,6 +20,15 @@ type flag struct {
 	component string
 	// exempt is true once the message has been routed by its flag, so that the config has handled the error.
 	exempt bool
+	// inHandler is true if the error came from one of the processors of a `catch`.
+	inHandler bool
+	// read says whether any processor has looked at the flag. The copies of a message share it, so it identifies them too.
+	read *atomic.Bool
+}
+
+// newFlag takes the context of the call that flagged the message.
+func newFlag(ctx context.Context, err error, component string) *flag {
+	return &flag{first: err, current: err, component: component, inHandler: isInsideCatch(ctx), read: new(atomic.Bool)}
 }
 
 type flagKey struct{}
@@ -35,7 +45,7 @@ func flagOf(message *service.Message) flag {
 	if found := recordedFlag(message); found != nil {
 		return *found
 	}
-	return flag{first: message.GetError(), current: message.GetError(), component: "input"}
+	return *newFlag(context.Background(), message.GetError(), "input")
 }
 
 func setFlag(message *service.Message, f *flag) {
@@ -58,11 +68,6 @@ func exempt(message *service.Message) {
 	f.exempt = true
 	setFlag(message, &f)
 }
-
-// insideCatchKey is in the context with which a `catch` calls its processors.
-type insideCatchKey struct{}
-
-func isInsideCatch(ctx context.Context) bool { return ctx.Value(insideCatchKey{}) != nil }
 
 // keepingFirstError notes which processor flags a message, and keeps later ones from replacing its error. They fail on what
 // the first one left undone, which tells the user nothing.
@@ -93,12 +98,61 @@ func keepingFirstError(component string, process enginefix.Process) enginefix.Pr
 func restoreFlag(ctx context.Context, message *service.Message, component string) {
 	switch err, earlier := message.GetError(), recordedFlag(message); {
 	case earlier == nil:
-		setFlag(message, &flag{first: err, current: err, component: component})
-	case errors.Is(earlier.current, err), isInsideCatch(ctx):
-	case errors.Is(err, earlier.current):
-		setFlag(message, &flag{earlier.first, err, earlier.component, earlier.exempt})
+		setFlag(message, newFlag(ctx, err, component))
+	case errors.Is(earlier.current, err):
+	case errors.Is(err, earlier.current), isInsideCatch(ctx) && (earlier.inHandler || err.Error() == earlier.current.Error()):
+		same := *earlier
+		same.current = err
+		setFlag(message, &same)
+	case isInsideCatch(ctx):
+		second := newFlag(ctx, err, component)
+		second.first = fmt.Errorf("%w, while handling: %w", err, earlier.first)
+		setFlag(message, second)
 	default:
 		message.SetError(earlier.current)
+	}
+}
+
+// NoteFlagsRead records that a processor looks at the flags of a batch. A flagged message may then be dropped on purpose.
+func NoteFlagsRead(batch service.MessageBatch) {
+	for _, message := range batch {
+		if isFlagged(message) {
+			flagOf(message).read.Store(true)
+		}
+	}
+}
+
+// keepingFailedMessages puts back a flagged message that a processor drops before any has read its flag. A filter would drop
+// it only because the processor that failed had left it as it came.
+func keepingFailedMessages(readsFlag bool, process enginefix.Process) enginefix.Process {
+	return func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+		if !slices.ContainsFunc(batch, isFlagged) {
+			return process(ctx, batch)
+		}
+		if readsFlag || isInsideCatch(ctx) {
+			NoteFlagsRead(batch)
+		}
+		flags := make([]*flag, len(batch))
+		for i, message := range batch {
+			if isFlagged(message) {
+				flags[i] = recordedFlag(message)
+			}
+		}
+		results, err := process(ctx, batch)
+		all, survivors := slices.Concat(results...), map[*atomic.Bool]bool{}
+		for _, message := range all {
+			if f := recordedFlag(message); f != nil {
+				survivors[f.read] = true
+			}
+		}
+		dropped := make([]bool, len(batch))
+		for i, f := range flags {
+			dropped[i] = f != nil && !survivors[f.read] && !f.read.Load() && !f.exempt
+		}
+		if err != nil || !slices.Contains(dropped, true) {
+			return results, err
+		}
+		return []service.MessageBatch{interleave(batch, dropped, all)}, nil
 	}
 }
 
@@ -106,10 +160,15 @@ func restoreFlag(ctx context.Context, message *service.Message, component string
 // flags, or hide them among good messages.
 func SkippingFlagged(process enginefix.Process) enginefix.Process {
 	return func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		if isInsideCatch(ctx) {
+		if !slices.ContainsFunc(batch, isFlagged) || isInsideCatch(ctx) {
 			return process(ctx, batch)
 		}
-		return processExcept(ctx, batch, isFlagged, process)
+		flagged := slices.DeleteFunc(slices.Clone(batch), func(message *service.Message) bool { return !isFlagged(message) })
+		results, err := processExcept(ctx, batch, isFlagged, process)
+		if err == nil && len(results[0]) != len(batch) {
+			noteDisplaced(ctx, combinedOrigins(flagged))
+		}
+		return results, err
 	}
 }
 
@@ -146,32 +205,4 @@ func interleave(batch service.MessageBatch, chosen []bool, results service.Messa
 		}
 	}
 	return append(all, results...)
-}
-
-func isBlank(message *service.Message) bool {
-	if message.HasStructured() {
-		return false
-	}
-	content, _ := message.AsBytes()
-	return len(content) == 0 || content[0] <= ' ' && len(bytes.TrimSpace(content)) == 0
-}
-
-// WasBlankLine reports whether a message was read as a blank line of a file or the like.
-func WasBlankLine(message *service.Message) bool {
-	origins := originsOf(message)
-	if len(origins) != 1 {
-		return false
-	}
-	root := firstRoot(origins[0])
-	return root.source() != nil && root.source().rules.ReadsLines && isBlank(root.message)
-}
-
-func isBlankLine(message *service.Message) bool { return isBlank(message) && WasBlankLine(message) }
-
-// WithoutBlankLines is for a component that takes each message for JSON. It returns the same batch if that has none.
-func WithoutBlankLines(batch service.MessageBatch) service.MessageBatch {
-	if !slices.ContainsFunc(batch, isBlankLine) {
-		return batch
-	}
-	return slices.DeleteFunc(slices.Clone(batch), isBlankLine)
 }

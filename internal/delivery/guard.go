@@ -27,16 +27,18 @@ type guard struct {
 	policy *policy
 	stream *stream
 
-	readsFlag bool          // The output is Python that looks at the flag.
+	readsFlag bool          // The output looks at the flag, in its code or in a field such as its path.
+	responds  bool          // The output answers the client of a server.
 	encodes   bool          // The output writes each message's bytes.
 	parses    bool          // The output is Python that takes each message for JSON.
 	queuing   chan struct{} // For a Queuer, it holds a token while a write is not yet queued.
 }
 
-func newGuard(name string, resources *service.Resources, output enginefix.Output) *guard {
-	g := &guard{Output: output, place: plan.PlaceOf(resources), policy: policyOf(resources), stream: streamOf(resources)}
+func newGuard(c *enginefix.Component, output enginefix.Output) *guard {
+	g := &guard{Output: output, place: plan.PlaceOf(c.Resources), policy: policyOf(c.Resources), stream: streamOf(c.Resources)}
+	g.readsFlag, g.responds = plan.OutputReadsFlag(c.Fields()), c.Name == "sync_response"
 	// The others take no bytes, or reject such a message themselves.
-	g.encodes = !slices.Contains([]string{"python", "drop", "reject", "redpanda", "kafka_franz"}, name)
+	g.encodes = !slices.Contains([]string{"python", "drop", "reject", "redpanda", "kafka_franz"}, c.Name)
 	plugin := enginefix.OutputPlugin(output)
 	if code, ok := plugin.(interface {
 		ReadsFlag() bool
@@ -82,15 +84,18 @@ func flagUnwritable(messages service.MessageBatch, output string) {
 		if message.HasStructured() && !isFlagged(message) {
 			if content, _ := message.AsBytes(); len(content) == 0 {
 				message.SetError(errNotJSON)
-				setFlag(message, &flag{first: errNotJSON, current: errNotJSON, component: output})
+				setFlag(message, newFlag(context.Background(), errNotJSON, output))
 			}
 		}
 	}
 }
 
 func (g *guard) hasFailed(message *service.Message) bool {
-	return isFlagged(message) && g.policy.action != actionPass && !g.readsFlag && !isExempt(message)
+	return isFlagged(message) && g.policy.action != actionPass && !g.readsFlag && !isExempt(message) &&
+		(!g.responds || !slices.ContainsFunc(rootsOf(message), isAnsweredByFlag))
 }
+
+func isAnsweredByFlag(root *origin) bool { return root.source() != nil && root.source().answersByFlag }
 
 // holdsBack returns the test of whether a message is not to be written, in a batch in which some may have failed.
 func (g *guard) holdsBack() func(*service.Message) bool {

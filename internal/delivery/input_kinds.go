@@ -4,6 +4,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
+	"github.com/rp-connect-python/rp-connect-python/internal/plan"
 )
 
 // inputKind is how a source treats its input.
@@ -15,6 +16,8 @@ type inputKind struct {
 	answers bool
 	// setsStatus is true if that sender can be given status 500.
 	setsStatus bool
+	// answersByFlag is true if the status of the answer depends on the message's error flag.
+	answersByFlag bool
 	// cannotDrain is true for a join, which has nothing to give until its children have ended by themselves.
 	cannotDrain bool
 }
@@ -41,6 +44,7 @@ func kindOf(c *enginefix.Component, input enginefix.Input) (kind inputKind) {
 	case "http_server":
 		status, _ := config.FieldString("sync_response", "status")
 		kind.serves, kind.answers, kind.setsStatus = true, true, enginefix.AllowFailureStatus(input, status)
+		kind.answersByFlag = plan.ReadsFlag(status)
 	case "inproc":
 		kind.answers = true
 	}

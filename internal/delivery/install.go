@@ -71,6 +71,7 @@ func makeBareInput(c *enginefix.Component, engine func() (enginefix.Input, error
 	if constructor, isOwn := ownInputs[c.Name]; isOwn && !joins(c) {
 		return makeOwn(c, constructor)
 	}
+	setInputDefaults(c)
 	input, err := engine()
 	switch {
 	case err != nil:
@@ -105,12 +106,13 @@ func makeBuffer(c *enginefix.Component, engine func() (enginefix.Input, error)) 
 func makeProcessor(
 	c *enginefix.Component, engine func() (enginefix.Close, error),
 ) (func(enginefix.Process) enginefix.Process, error) {
+	setProcessorDefaults(c)
 	closeProcessor, err := engine()
 	if err != nil {
 		return nil, failedToStart(c, err)
 	}
 	streamOf(c.Resources).closeIfDiscarded(closeProcessor)
-	return wrapProcessor(c), nil
+	return wrapProcessor(c)
 }
 
 func makeOutput(c *enginefix.Component, engine func() (enginefix.Output, error)) (enginefix.Output, error) {
@@ -153,7 +155,7 @@ func makeBareOutput(c *enginefix.Component, engine func() (enginefix.Output, err
 		return absorbing{output}, nil
 	}
 	output, batching := enginefix.WithoutBatching(output)
-	if output = newGuard(c.Name, c.Resources, output); batching != nil {
+	if output = newGuard(c, output); batching != nil {
 		output = batchedOutput{output, newBatcher(batching)}
 	}
 	return output, nil

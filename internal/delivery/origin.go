@@ -61,6 +61,8 @@ type trackedBatch struct {
 	reader   atomic.Pointer[stream] // The stream that took it from an input resource.
 
 	done func([]Outcome)
+	// undo holds what must be run for each origin that is not delivered. The mutex guards it.
+	undo map[*origin][]func()
 }
 
 func track(messages service.MessageBatch) *trackedBatch {
@@ -101,6 +103,16 @@ func (o *origin) change(alter func()) {
 	defer o.batch.mutex.Unlock()
 	alter()
 	o.batch.marked.Store(true)
+}
+
+// onUndelivered adds a function to run if the origin's batch ends without delivering it.
+func (o *origin) onUndelivered(undo func()) {
+	o.batch.mutex.Lock()
+	defer o.batch.mutex.Unlock()
+	if o.batch.undo == nil {
+		o.batch.undo = map[*origin][]func(){}
+	}
+	o.batch.undo[o] = append(o.batch.undo[o], undo)
 }
 
 func (o *origin) is(condition func(*origin) bool) bool {

@@ -3,7 +3,6 @@ package delivery
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -13,25 +12,44 @@ import (
 )
 
 // wrapProcessor returns what keeps a processor from losing the origins, the flags and the order of its messages.
-func wrapProcessor(c *enginefix.Component) func(enginefix.Process) enginefix.Process {
-	place, s := plan.PlaceOf(c.Resources), streamOf(c.Resources)
+func wrapProcessor(c *enginefix.Component) (_ func(enginefix.Process) enginefix.Process, err error) {
+	place, s, shared := plan.PlaceOf(c.Resources), streamOf(c.Resources), &sharedStream(c.Resources).plan
 	does := s.plan.AddProcessor(place, c.Name, c.Fields)
 	if does.IsSharedBranch {
-		return nil
+		return nil, nil
 	}
-	return func(process enginefix.Process) enginefix.Process {
-		switch {
-		case !does.Traced:
-			process = merging(process)
-		case does.MapsBack:
-			process = mappingBack(&sharedStream(c.Resources).plan, process)
-		case c.Name == "catch":
-			process = catching(process)
-		case c.Name == "dedupe":
-			process = deduplicating(process)
+	var duplicates *dedupe
+	if c.Name == "dedupe" {
+		if duplicates, err = makeOwn(c, newDedupe); err != nil {
+			return nil, err
 		}
-		if does.HidesFlags {
+	}
+	// Under `pass` a flagged message is written, so it is left to the engine which ones come out flagged.
+	isEnforced := policyOf(c.Resources).action != actionPass
+	return func(process enginefix.Process) enginefix.Process {
+		if !does.Traced {
+			process = merging(process)
+		} else if does.MapsBack {
+			process = mappingBack(shared, process)
+		}
+		switch c.Name {
+		case "branch", "workflow":
+			process = aligned{process, func() bool { return true }}.run
+		case "resource":
+			label, _ := c.Fields().(string)
+			process = aligned{process, func() bool { return shared.MayBeBranch(label) }}.run
+		case "dedupe":
+			process = duplicates.around(process)
+		case "catch":
+			if process = catching(process); isEnforced {
+				process = keepingHandlerErrors(process)
+			}
+		}
+		if does.HidesFlags || c.Name == "sync_response" && isEnforced {
 			process = SkippingFlagged(process)
+		}
+		if isEnforced {
+			process = keepingFailedMessages(does.ReadsFlag, process)
 		}
 		process = keepingFirstError(place.Name(), process)
 		if !place.IsOutermostProcessor() {
@@ -39,93 +57,7 @@ func wrapProcessor(c *enginefix.Component) func(enginefix.Process) enginefix.Pro
 		}
 		_, inPipeline := place.PipelineIndex()
 		return outermost{process, place, s, does.ParsesJSON, inPipeline}.run
-	}
-}
-
-// Merge returns the function that gives a message made of a whole batch its context, from the one that it has. ctx is that
-// of the processor's call. Call it before the processor changes the batch.
-func Merge(ctx context.Context, batch service.MessageBatch) func(context.Context) context.Context {
-	if len(batch) < 2 {
-		return func(own context.Context) context.Context { return own }
-	}
-	if merged, ok := ctx.Value(mergedKey{}).(*atomic.Bool); ok {
-		merged.Store(true)
-	}
-	origins := combinedOrigins(batch)
-	return func(own context.Context) context.Context { return &lineage{own, origins} }
-}
-
-// merging is for a processor whose every result may be made of the whole batch.
-func merging(process enginefix.Process) enginefix.Process {
-	return func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		if len(batch) == 0 {
-			return process(ctx, batch)
-		}
-		merge, first := Merge(ctx, batch), batch[0].Context()
-		results, err := process(ctx, batch)
-		for _, message := range slices.Concat(results...) {
-			if originsOf(message) == nil { // It is new, and so lacks its turn and the way to its HTTP client too.
-				enginefix.SetContext(merge(first), message)
-			} else if !isFlagged(message) { // A flagged one is still as it came.
-				enginefix.SetContext(merge(message.Context()), message)
-			}
-		}
-		return results, err
-	}
-}
-
-// mergedKey is in the context of a call whose processor must know whether those inside it merge messages.
-type mergedKey struct{}
-
-// mappingBack is for a processor whose results are made of the whole batch only if those of its children are.
-func mappingBack(resources *plan.Plan, process enginefix.Process) enginefix.Process {
-	return func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		if len(batch) < 2 {
-			return process(ctx, batch)
-		}
-		var merged atomic.Bool
-		before := slices.Clone(batch)
-		results, err := process(context.WithValue(ctx, mergedKey{}, &merged), batch)
-		if !merged.Load() && !resources.HasMergingBranch() {
-			return results, err
-		}
-		return merging(func(context.Context, service.MessageBatch) ([]service.MessageBatch, error) { return results, err })(ctx, before)
-	}
-}
-
-func catching(process enginefix.Process) enginefix.Process {
-	return func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		return process(context.WithValue(ctx, insideCatchKey{}, true), batch)
-	}
-}
-
-// deduplicating keeps `dedupe` from taking a replay for a duplicate, and from dropping a message that has no key.
-func deduplicating(process enginefix.Process) enginefix.Process {
-	keepingFailed := func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		results, err := process(ctx, batch)
-		if err != nil || !slices.ContainsFunc(batch, isFlagged) {
-			return results, err
-		}
-		failed := make([]bool, len(batch))
-		for i, message := range batch {
-			failed[i] = isFlagged(message)
-		}
-		return []service.MessageBatch{interleave(batch, failed, slices.DeleteFunc(slices.Concat(results...), isFlagged))}, nil
-	}
-	return func(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-		skips := func(message *service.Message) bool {
-			return isReplay(message) || isFlagged(message) && !isInsideCatch(ctx)
-		}
-		if isInsideCatch(ctx) {
-			return processExcept(ctx, batch, skips, process)
-		}
-		return processExcept(ctx, batch, skips, keepingFailed)
-	}
-}
-
-func isReplay(message *service.Message) bool {
-	wasSentBefore := func(o *origin) bool { return o.replayed || o.rejection != nil } // The engine's `retry` keeps the record.
-	return len(nearest(message, func(o *origin) bool { return o.is(wasSentBefore) })) > 0
+	}, nil
 }
 
 // outermost is a processor that no other one calls.

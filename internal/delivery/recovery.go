@@ -19,7 +19,7 @@ const (
 	maxDelay          = time.Second
 )
 
-// blankLineReplays is how often a blank line is replayed. An output that keeps rejecting one takes each message for JSON.
+// blankLineReplays is how often a blank line among JSON is replayed. An output that keeps rejecting one parses each message.
 const blankLineReplays = 2
 
 // recovery replays one batch that was not delivered whole. It makes one attempt at a time.
@@ -86,9 +86,9 @@ func (r *recovery) review(ctx context.Context, sent attempt, err error) {
 		case rejected == nil:
 			o.fate, delivered = Delivered, append(delivered, o)
 		case rejected.blame == unfinished && !r.rules.Replay:
-		case rejected.blame == alone && !rejected.merged && sent.rejections >= blankLineReplays && isBlankLine(copiesOf(o.origins)[0]):
+		case rejected.blame == alone && !rejected.merged && sent.rejections >= blankLineReplays && isBlankAmongJSON(o):
 			o.fate = Delivered
-		case r.counts(rejected) && o.attempts+1 >= r.policy.maxAttempts:
+		case r.counts(rejected) && o.attempts+1 >= r.policy.maxAttempts, r.wouldBeDiscarded():
 			exhausted = append(exhausted, failure{copiesOf(o.origins)[0], rejected.cause, rejected.output})
 		case r.isFinal(rejected):
 			o.fate = Rejected
@@ -125,6 +125,12 @@ func (r *recovery) review(ctx context.Context, sent attempt, err error) {
 // counts reports whether a rejection counts towards `max_attempts`.
 func (r *recovery) counts(rejected *rejection) bool {
 	return r.policy != nil && r.policy.maxAttempts > 0 && rejected.blame == alone && (!rejected.merged || r.keepsWhole)
+}
+
+// wouldBeDiscarded reports whether a rejected message must be a dead letter at once, because its input does not replay it
+// and has no sender to tell.
+func (r *recovery) wouldBeDiscarded() bool {
+	return r.source != nil && !r.rules.Replay && !r.source.answers && r.policy.action == actionDeadLetter
 }
 
 // isFinal reports whether a rejection goes back to the input.

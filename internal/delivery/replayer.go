@@ -107,12 +107,19 @@ func (r *replayer) update(change func()) {
 func (r *replayer) finish(b *trackedBatch) {
 	b.mutex.Lock()
 	outcomes := make([]Outcome, len(b.origins))
+	var undo []func()
 	for i, o := range b.origins {
+		if o.fate != Delivered && !b.finished.Load() {
+			undo = append(undo, b.undo[o]...)
+		}
 		if outcomes[i].Fate = o.fate; o.rejection != nil && !o.rejection.isInterruption() {
 			outcomes[i].Cause = o.rejection
 		}
 	}
 	b.mutex.Unlock()
+	for _, each := range undo {
+		each()
+	}
 	if !slices.ContainsFunc(outcomes, func(outcome Outcome) bool { return outcome.Fate != Delivered }) {
 		outcomes = nil
 	}

@@ -37,8 +37,9 @@ type source struct {
 
 	running, draining     sync.Once
 	isRunning, isDraining atomic.Bool
-	patience              atomic.Int64 // How long a batch is replayed, or 0 for no limit.
-	failedAt              atomic.Int64 // The number of the first message that stopped the stream.
+	patience              atomic.Int64         // How long a batch is replayed, or 0 for no limit.
+	failedAt              atomic.Int64         // The number of the first message that stopped the stream.
+	readsJSON             atomic.Pointer[bool] // Nil until that is known.
 
 	mutex       sync.Mutex
 	undelivered int
@@ -83,6 +84,7 @@ func (s *source) deliver(send enginefix.Send) {
 		s.reader.stop() // It then only closes. The replayer sends nothing of what any other input has read.
 	}
 	s.input.Run(s.inputCtx, func(_ context.Context, t enginefix.Transaction) {
+		s.noteFormat(t.Messages)
 		s.replayer.write(s.ctx, t.Messages, send, func(outcomes []Outcome) { s.acknowledge(t, outcomes) })
 	})
 	s.replayer.wait()

@@ -91,7 +91,7 @@ func replaceConstructors(kind string, hook func(c *Component, engine func() (any
 			c := &Component{Name: name.String(), Resources: resourcesOf(arguments[1]), spec: spec, arguments: arguments[:2]}
 			makeResourcesOnce(c.Resources) // Before the first component that could use one.
 			made, err := hook(c, func() (any, error) {
-				results := original.Call([]reflect.Value{withoutProcessors(arguments[0]), arguments[1]})
+				results := original.Call([]reflect.Value{withoutProcessors(c.arguments[0]), arguments[1]})
 				return results[0].Interface(), errorOf(results[1])
 			})
 			result := reflect.New(constructor.Type().Out(0)).Elem()
@@ -146,6 +146,15 @@ func (c *Component) Fields() (fields any) {
 	text, _ := yaml.Marshal(field(settableCopy(c.arguments[0]), "Plugin").Interface()) // It was read from YAML.
 	_ = yaml.Unmarshal(text, &fields)
 	return fields
+}
+
+// SetField changes a field of the component's config, before the engine makes it.
+func (c *Component) SetField(name string, value any) {
+	if fields, isObject := c.Fields().(map[string]any); isObject {
+		fields[name] = value
+		c.arguments[0] = settableCopy(c.arguments[0])
+		field(c.arguments[0], "Plugin").Set(reflect.ValueOf(fields))
+	}
 }
 
 func resourcesOf(manager reflect.Value) *service.Resources {

@@ -5,12 +5,14 @@
 package plan
 
 import (
+	"sync"
 	"sync/atomic"
 )
 
 // Plan is what is known of a stream as a whole, or of the resources that streams share.
 type Plan struct {
 	hasBuffer, hasPipeline, hasMergingBranch atomic.Bool
+	isBranch                                 sync.Map // By the label of each processor resource that has been made.
 }
 
 // AddBuffer records the stream's buffer.
@@ -25,7 +27,16 @@ func (p *Plan) AddProcessor(place Place, name string, fields func() any) Process
 	if processor.IsSharedBranch = name == "branch" && place.IsResource(); processor.IsSharedBranch && processor.Merges {
 		p.hasMergingBranch.Store(true)
 	}
+	if place.IsResource() {
+		p.isBranch.Store(place.Label, processor.IsSharedBranch)
+	}
 	return processor
+}
+
+// MayBeBranch is true for a processor resource that is a `branch`, or has not been made yet.
+func (p *Plan) MayBeBranch(label string) bool {
+	isBranch, isMade := p.isBranch.Load(label)
+	return !isMade || isBranch.(bool)
 }
 
 // HasBuffer reports whether the pipeline reads from a buffer, rather than from the input.

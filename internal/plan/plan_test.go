@@ -26,7 +26,7 @@ func TestWhichProcessorsAreTraced(t *testing.T) {
 		{"mapping", "root = json().from_all()", merges},
 		{"mutation", "meta first = json().\n  from(0)", merges},
 		{"mapping", "import " + strconv.Quote(imported) + "\nroot = this.apply(\"all\")", merges},
-		{"mapping", "root = errored().from_all()", Processor{Merges: true}},
+		{"mapping", "root = errored().from_all()", Processor{Merges: true, ReadsFlag: true}},
 		{"http", map[string]any{"url": "http://api/?from=${! this.day }"}, traced},
 		{"http", map[string]any{"url": `http://api/${! json("id").from_all().fold({}, v -> v.value) }/all`}, merges},
 		{"http", map[string]any{"batch_as_multipart": true}, merges},

@@ -12,6 +12,8 @@ type Processor struct {
 	// MapsBack is true if it copies the results of other processors onto its own messages, as `branch` does. It is then
 	// Traced only if those are.
 	MapsBack bool
+	// ReadsFlag is true if its Bloblang, or that of a processor inside it, looks at error flags.
+	ReadsFlag bool
 	// HidesFlags is true if a flagged message would come out of it unflagged, or inside a good one.
 	HidesFlags bool
 	// ParsesJSON is true if a message that is not JSON makes it fail its whole batch.
@@ -34,24 +36,33 @@ var oneByOne = []string{
 }
 
 func readProcessor(name string, fields func() any) Processor {
-	switch {
-	case name == "python":
+	if name == "python" {
 		return Processor{Traced: true}
-	case name == "archive":
-		options, _ := fields().(map[string]any)
-		return Processor{Merges: true, HidesFlags: true, ParsesJSON: options["format"] == "json_array"}
-	case slices.Contains(containers, name):
-		// `retry` clears the flag of each message that it is given.
-		return Processor{Traced: true, MapsBack: name == "resource", HidesFlags: name == "retry"}
-	case !slices.Contains(oneByOne, name):
-		return Processor{}
 	}
 	config := fields()
 	options, _ := config.(map[string]any)
-	if options["batch_as_multipart"] == true || anyText(config, readsBatch) {
-		return Processor{Merges: true, HidesFlags: !anyText(config, ReadsFlag)}
+	does := Processor{ReadsFlag: anyText(config, ReadsFlag)}
+	switch {
+	case name == "archive":
+		does.Merges, does.HidesFlags, does.ParsesJSON = true, true, options["format"] == "json_array"
+	case slices.Contains(containers, name):
+		// `retry` clears the flag of each message that it is given.
+		does.Traced, does.MapsBack, does.HidesFlags = true, name == "resource", name == "retry"
+	case !slices.Contains(oneByOne, name):
+	case options["batch_as_multipart"] == true || anyText(config, readsBatch):
+		does.Merges, does.HidesFlags = true, !does.ReadsFlag
+	default:
+		does.Traced, does.MapsBack = true, name == "branch" || name == "workflow"
 	}
-	return Processor{Traced: true, MapsBack: name == "branch" || name == "workflow"}
+	return does
+}
+
+// OutputReadsFlag reports whether an output's own fields, such as its path or its topic, depend on a message's error flag.
+func OutputReadsFlag(fields any) bool {
+	if options, isObject := fields.(map[string]any); isObject {
+		delete(options, "batching") // Its processors run before the output.
+	}
+	return anyText(fields, ReadsFlag)
 }
 
 // anyText reports whether a test holds for any string in a config.

@@ -35,7 +35,7 @@ func (p *Pool) CanFollow(leader *Pool) bool {
 }
 
 // RunChain runs a batch through the pool and its followers in one call, and fails only if ctx ends. It returns the
-// outcomes of each that ran, end to end. Python stops early once a message fans out, or is large or other than bytes.
+// outcomes of each that ran, end to end. Python stops early once a message fails, fans out, or is large or other than bytes.
 func (p *Pool) RunChain(ctx context.Context, batch service.MessageBatch, followers []*Pool) ([]any, error) {
 	reply, err := p.slots[0].send(ctx, batch, followers...)
 	if outcomes, _ := reply.([]any); len(outcomes) >= len(batch) {

@@ -202,3 +202,9 @@ def test_a_signal_after_a_rejection_was_made_good_exits_with_0(start_config):
     engine.send("1\n")
     wait_until(lambda: parsed(engine.output()) == [1])
     assert engine.stop() == 0
+
+
+def test_a_rejection_that_is_not_replayed_is_a_dead_letter_at_once(run_config, tmp_path):
+    source = numbers_file(tmp_path, 3, auto_replay_nacks=False)
+    assert delivered(run_config(with_letters(source, output=python("assert this != 2\nprint(this)")))) == [1, 3]
+    assert contents(lines(tmp_path / "letters")) == ["2"]

@@ -119,3 +119,14 @@ def test_a_closed_pipe_ends_the_run_and_close_runs(binary, write_config, tmp_pat
         finally:
             engine.kill()
     assert (tmp_path / "closed").exists()
+
+
+def test_a_blank_line_of_text_is_replayed_like_any_other(run_config):
+    output = python("tries += 1\nassert content() or tries > 8\nprint(len(content()))", init="tries = 0")
+    assert sorted(delivered(run_config(config(STDIN, output=output), "a\n\nbc\n"))) == [0, 1, 2]
+
+
+def test_a_subprocess_may_write_a_long_line(run_config, tmp_path):
+    (tmp_path / "long").write_text(f"a\n{'b' * 200_000}\nc\n")
+    source = {"subprocess": {"name": "cat", "args": ["long"]}}
+    assert delivered(run_config(config(source, {"mapping": "root = content().length()"}))) == [1, 200_000, 1]

@@ -174,3 +174,9 @@ def test_the_first_error_is_the_one_that_is_reported(run_config, later):
 def test_a_failure_after_a_catch_is_a_new_one(run_config):
     result = run_config(config(python("read = [3]"), REFUSE_THREE, *FAILS_AGAIN))
     assert "failed in pipeline.processors.2: ZeroDivisionError" in last_lines(result)
+
+
+def test_an_output_whose_path_is_chosen_by_the_flag_gets_flagged_messages(run_config, tmp_path):
+    output = {"file": {"path": '${! if errored() { "bad" } else { "good" } }'}}
+    assert delivered(run_config(config(FIVE, REFUSE_THREE, output=output))) == []
+    assert (lines(tmp_path / "good"), lines(tmp_path / "bad")) == ([0, 10, 20, 40], [3])

@@ -51,3 +51,16 @@ def test_socket_server_goes_on_and_its_exit_code_says_that_a_message_was_lost(st
         wait_until(lambda: parsed(engine.output()) == [40])
     assert engine.stop() == 1
     assert "their senders could not be told" in engine.errors().splitlines()[-1]
+
+
+def test_a_failed_message_is_not_a_response(start_config, port):
+    source = {"http_server": {"address": f"127.0.0.1:{port}"}}
+    start_config(with_letters(source, REFUSE_THREE, {"sync_response": {}}, output={"drop": {}}))
+    assert [post(port, n) for n in (2, 3)] == [(200, "20"), (200, "")]
+
+
+def test_a_status_that_is_chosen_by_the_flag_handles_the_failure(start_config, port):
+    response = {"status": "${! if errored() { 400 } else { 200 } }"}
+    source = {"http_server": {"address": f"127.0.0.1:{port}", "sync_response": response}}
+    start_config(config(source, REFUSE_THREE, output={"sync_response": {}}))
+    assert [post(port, n) for n in (2, 3)] == [(200, "20"), (400, "3")]

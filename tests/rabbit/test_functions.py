@@ -71,7 +71,8 @@ def test_a_registry_that_is_down_is_waited_for(start_config, gateway, subject):
 def test_what_could_not_be_encoded_is_not_published(rabbitmq, queue, start_config, registry_url, subject):
     encode = function("Encode", registry=registry_url, subject=subject, version=1, encoder_type="binary")
     publish = {"amqp_0_9": {"urls": [rabbitmq.url], "exchange": "", "key": queue}}
-    process = start_config(filter_config(encode) | {"output": {"fallback": [publish, {"stdout": {}}]}})
+    output = {"fallback": [publish, {"stdout": {}}]}
+    process = start_config(filter_config(encode) | {"output": output, "on_error": {"action": "pass"}})
     process.send(f'{{"id": "seven"}}\n{json.dumps(SAMPLE)}\n')
     assert wait_until(process.output) == '{"id": "seven"}\n'
     ((properties, body),) = rabbitmq.take(queue, 1)

@@ -11,7 +11,7 @@ from tests.streams.output_forms import SET_ASIDE, Form, each_form, each_mode, ge
 
 ADVICE = "move that code to the `connect` field"
 HELPERS = """
-    import socket, sqlite3, httpx
+    import socket, sqlite3, httpx, urllib.error, urllib.request
     state.failed = False
     def named(name, base=Exception, **attributes):
         return type(name, (base,), attributes)
@@ -19,6 +19,12 @@ HELPERS = """
         ours, theirs = socket.socketpair()
         theirs.close()
         ours.send(b"x")
+    def refuse(get):
+        with socket.socket() as deaf:  # It holds a port, and does not listen.
+            deaf.bind(("127.0.0.1", 0))
+            get("http://127.0.0.1:%d/" % deaf.getsockname()[1])
+    def answer(status):
+        httpx.Response(status, request=httpx.Request("GET", "http://127.0.0.1/")).raise_for_status()
 """
 
 
@@ -47,7 +53,14 @@ def reconnects(write, tmp_path):
         ("raise ExceptionGroup('tasks', [ValueError(), ConnectionResetError()])", True),
         ("raise ExceptionGroup('tasks', [ValueError()])", False),
         ("raise OSError('ConnectionError')", False),
-        ("raise httpx.ConnectError('down')", False),
+        ("raise httpx.ConnectError('with no cause')", False),
+        ("refuse(httpx.Client(trust_env=False).get)", True),
+        ("refuse(urllib.request.build_opener(urllib.request.ProxyHandler({})).open)", True),
+        ("raise ValueError('bad row') from ConnectionResetError()", False),
+        ("raise socket.timeout", True),
+        ("answer(503)", True),
+        ("answer(400)", False),
+        ("raise urllib.error.HTTPError('url', 429, 'slow down', None, None)", True),
         ("sqlite3.connect(':memory:').execute('select * from missing')", False),
         ("raise sqlite3.InterfaceError", False),
         ("raise named('OperationalError', sqlstate='57P01')", True),

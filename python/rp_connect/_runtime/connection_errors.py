@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import errno
+import socket
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal
 
 # The SQLSTATE classes for a bad value, a broken constraint and a value past a limit of the server's.
 _FAULTS_OF_THE_ROW = ("22", "23", "54")
+_UNREACHABLE = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH)
+_OUTAGE_STATUSES = (408, 429, 502, 503, 504)
 
 
 class ConnectionErrors:
@@ -21,7 +25,9 @@ class ConnectionErrors:
 
     def include(self, error: BaseException) -> bool:
         naming = self._naming(type(error))
-        return naming == "qualified" or (naming == "bare" and not _has_other_cause(error))
+        if naming is None:
+            return "ConnectionError" in self._bare and _reports_outage(error)
+        return naming == "qualified" or not _has_other_cause(error)
 
     def _find_naming(self, raised: type) -> Literal["qualified", "bare"] | None:
         """Return the way in which a class or one of its bases is named, if it is."""
@@ -33,6 +39,17 @@ class ConnectionErrors:
 
 def _is_from(cls: type, package: str) -> bool:
     return f"{cls.__module__}.".startswith(f"{package}.")
+
+
+def _reports_outage(error: BaseException, depth: int = 8) -> bool:
+    """Whether an exception says that a server is unavailable, as those of urllib and httpx do under other names."""
+    if isinstance(error, TimeoutError | socket.gaierror) or getattr(error, "errno", None) in _UNREACHABLE:
+        return True
+    if type(error).__module__ == "builtins":  # Code that raises ValueError in an `except` means to blame the row.
+        return isinstance(error, ConnectionError)
+    status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
+    cause = error.__cause__ or error.__context__
+    return status in _OUTAGE_STATUSES or (cause is not None and depth > 0 and _reports_outage(cause, depth - 1))
 
 
 def _has_other_cause(error: BaseException) -> bool:

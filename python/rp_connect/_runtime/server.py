@@ -74,14 +74,14 @@ def _run_followers(worker_ids: tuple[int, ...], items: list[Item], outcomes: lis
 
 
 def _left_by(outcomes: list[Outcome], items: list[Item]) -> list[bytes]:
-    """Return the contents that outcomes leave, or none at all if one fans out or is other than bytes."""
+    """Return the contents that outcomes leave, or none at all if one fails, fans out or is other than bytes."""
     contents = []
     for index, content in enumerate(outcomes):
         if content is None:
             continue
         if type(content) is tuple and len(content) > 1:
             content = content[0]
-        if content is KEEP or type(content) is str:  # A message that fails stays as it was.
+        if content is KEEP:
             content = items[index]
         if type(content) is not bytes:
             return []
