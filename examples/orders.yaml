@@ -2,8 +2,6 @@
 input:
   file:
     paths: [examples/orders.jsonl]
-    scanner:
-      batched_lines: {}
 
 pipeline:
   processors:
