@@ -23,7 +23,7 @@ const (
 	Withheld
 )
 
-// Outcome is a message's fate, and its last rejection if it had one.
+// Outcome is a message's fate, and its last rejection if it had one. A message that is Rejected always has a Cause.
 type Outcome struct {
 	Fate  Fate
 	Cause error

@@ -46,12 +46,13 @@ func (r *replayer) beginRecovery(b *trackedBatch, send enginefix.Send) *recovery
 	return &recovery{replayer: r, batch: b, send: send, began: time.Now(), halts: true}
 }
 
-// run starts from the outcome of the batch's first attempt.
-func (r *recovery) run(ctx context.Context, err error) {
-	sent := attempt{origins: r.batch.origins}
-	for r.review(ctx, sent, err); len(r.waiting) > 0 && r.await(ctx); r.review(ctx, sent, err) {
-		sent, r.waiting = r.waiting[0], r.waiting[1:]
-		err = r.replay(ctx, sent)
+// run starts from the review of the batch's first attempt.
+func (r *recovery) run(ctx context.Context, first review) {
+	r.plan(ctx, first)
+	for len(r.waiting) > 0 && r.await(ctx) {
+		next := r.waiting[0]
+		r.waiting = r.waiting[1:]
+		r.plan(ctx, r.review(next, r.replay(ctx, next)))
 	}
 	r.finish(r.batch)
 	r.halt(false)
@@ -69,54 +70,64 @@ func (r *recovery) halt(halts bool) {
 	r.halts = halts
 }
 
-// review gives each origin of an attempt its fate, or a place in a later attempt.
-func (r *recovery) review(ctx context.Context, sent attempt, err error) {
-	r.batch.trace(sent.origins, err)
-	var delivered, again []*origin
-	var exhausted []failure
-	var isOutage, isSuspect, isShared bool
-	counted := 0
+// review is what an attempt came to.
+type review struct {
+	sent                          attempt
+	delivered, again              []*origin
+	exhausted                     []failure
+	isOutage, isSuspect, isShared bool
+	counted                       int // The most attempts that any origin in again has had counted.
+}
 
+// review gives each origin of an attempt its fate, or marks it for a later attempt. It never blocks.
+func (r *recovery) review(sent attempt, err error) review {
+	r.batch.trace(sent.origins, err)
+	found := review{sent: sent}
 	r.batch.mutex.Lock()
+	defer r.batch.mutex.Unlock()
 	for _, o := range sent.origins {
 		switch rejected := o.rejection; {
 		case o.fate == Withheld:
 		case o.suspect:
-			again, isSuspect = append(again, o), true
+			found.again, found.isSuspect = append(found.again, o), true
 		case rejected == nil:
-			o.fate, delivered = Delivered, append(delivered, o)
+			o.fate, found.delivered = Delivered, append(found.delivered, o)
 		case rejected.blame == unfinished && !r.rules.Replay:
 		case rejected.blame == alone && !rejected.merged && sent.rejections >= blankLineReplays && isBlankAmongJSON(o):
 			o.fate = Delivered
 		case r.counts(rejected) && o.attempts+1 >= r.policy.maxAttempts, r.wouldBeDiscarded():
-			exhausted = append(exhausted, failure{copiesOf(o.origins)[0], rejected.cause, rejected.output})
+			found.exhausted = append(found.exhausted, failure{copiesOf(o.origins)[0], rejected.cause, rejected.output})
 		case r.isFinal(rejected):
 			o.fate = Rejected
 		default:
-			if again = append(again, o); r.counts(rejected) {
+			if found.again = append(found.again, o); r.counts(rejected) {
 				o.attempts++
-				counted = max(counted, o.attempts)
+				found.counted = max(found.counted, o.attempts)
 			}
-			isOutage = isOutage || rejected.blame == transient || rejected.blame == unfinished
-			isShared = isShared || rejected.blame == shared || rejected.blame == alone && rejected.merged
+			found.isOutage = found.isOutage || rejected.blame == transient || rejected.blame == unfinished
+			found.isShared = found.isShared || rejected.blame == shared || rejected.blame == alone && rejected.merged
 		}
 	}
-	r.batch.mutex.Unlock()
+	return found
+}
 
-	r.halt(isOutage || isSuspect || hasKeys(r.batch))
-	r.failExhausted(ctx, exhausted)
-	next := attempt{origins: again, rejections: sent.rejections + 1, separate: sent.separate}
-	switch narrows := !r.keepsWhole && (isSuspect || isShared && sent.rejections > 0); {
-	case len(again) == 0:
-	case narrows && (len(again) > 1 || !sent.separate):
+// plan schedules the attempts that a review calls for.
+func (r *recovery) plan(ctx context.Context, found review) {
+	sent := found.sent
+	r.halt(found.isOutage || found.isSuspect || hasKeys(r.batch))
+	r.failExhausted(ctx, found.exhausted)
+	next := attempt{origins: found.again, rejections: sent.rejections + 1, separate: sent.separate}
+	switch narrows := !r.keepsWhole && (found.isSuspect || found.isShared && sent.rejections > 0); {
+	case len(found.again) == 0:
+	case narrows && (len(found.again) > 1 || !sent.separate):
 		r.waiting = append(halves(next), r.waiting...)
-	case counted > 0:
-		r.schedule(next, delayAfter(firstCountedDelay, counted))
+	case found.counted > 0:
+		r.schedule(next, delayAfter(firstCountedDelay, found.counted))
 	default:
 		r.schedule(next, delayAfter(firstDelay, next.rejections))
 	}
 	if sent.rejections > 0 {
-		if newer := r.newerWithSameKeys(delivered); len(newer) > 0 {
+		if newer := r.newerWithSameKeys(found.delivered); len(newer) > 0 {
 			r.schedule(attempt{origins: newer, rejections: 1}, 0)
 		}
 	}
@@ -136,7 +147,7 @@ func (r *recovery) wouldBeDiscarded() bool {
 // isFinal reports whether a rejection goes back to the input.
 func (r *recovery) isFinal(rejected *rejection) bool {
 	if r.rules.Redelivers { // Its broker would bring a batch back whole, and does not count attempts for us.
-		return !r.counts(rejected) && rejected.blame != shared && (rejected.blame != alone || !rejected.merged)
+		return rejected.blame == transient || rejected.blame == alone && !rejected.merged && !r.counts(rejected)
 	}
 	return !r.rules.Replay
 }

@@ -39,9 +39,9 @@ type rejection struct {
 	forFlag bool
 }
 
-// isInterruption reports whether the message was only cut off on its way, and no output refused it.
-func (r *rejection) isInterruption() bool {
-	return errors.Is(r.cause, context.Canceled) || errors.Is(r.cause, errUndelivered)
+// isInterruption reports whether a message was only cut off on its way, and no output refused it.
+func isInterruption(cause error) bool {
+	return errors.Is(cause, context.Canceled) || errors.Is(cause, errUndelivered)
 }
 
 // outweighs is for an origin of which several copies are rejected.
@@ -53,6 +53,9 @@ func (r *rejection) outweighs(other *rejection) bool {
 func reject(message *service.Message, r rejection) {
 	origins := originsOf(message)
 	r.merged = r.merged || len(origins) > 1
+	if isInterruption(r.cause) {
+		r.blame = unfinished
+	}
 	for _, o := range origins {
 		o.change(func() {
 			if r.outweighs(o.rejection) {
@@ -101,7 +104,7 @@ func blameFor(err error, isAlone bool) blame {
 	_, isShared := errors.AsType[sharedError](err)
 	_, isFatal := errors.AsType[fatalError](err)
 	switch {
-	case isFatal || errors.Is(err, context.Canceled):
+	case isFatal || isInterruption(err):
 		return unfinished
 	case isTransient(err):
 		return transient

@@ -66,7 +66,9 @@ func (r *replayer) write(ctx context.Context, messages service.MessageBatch, sen
 			return
 		}
 		recovery := r.beginRecovery(b, send)
-		go recovery.run(ctx, err)
+		// The review comes before Ack returns, so that a stop which follows at once acknowledges what was delivered.
+		first := recovery.review(attempt{origins: b.origins}, err)
+		go recovery.run(ctx, first)
 	}})
 }
 
@@ -112,7 +114,7 @@ func (r *replayer) finish(b *trackedBatch) {
 		if o.fate != Delivered && !b.finished.Load() {
 			undo = append(undo, b.undo[o]...)
 		}
-		if outcomes[i].Fate = o.fate; o.rejection != nil && !o.rejection.isInterruption() {
+		if outcomes[i].Fate = o.fate; o.rejection != nil && !isInterruption(o.rejection.cause) {
 			outcomes[i].Cause = o.rejection
 		}
 	}

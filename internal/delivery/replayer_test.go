@@ -93,3 +93,44 @@ func TestOneBadMessageStopsRepeatingItsNeighbours(t *testing.T) {
 		}
 	})
 }
+
+// A queue may send a rejected message to its dead-letter exchange, or drop it.
+func TestAnInterruptedMessageIsNeverRejected(t *testing.T) {
+	for _, rules := range []Rules{{}, {Replay: true}, {Replay: true, Redelivers: true}} {
+		for _, cause := range []error{context.Canceled, errUndelivered} {
+			for _, isNamed := range []bool{false, true} {
+				synctest.Test(t, func(t *testing.T) {
+					ctx, abandon := context.WithTimeout(t.Context(), time.Minute)
+					defer abandon()
+					send := func(_ context.Context, tr enginefix.Transaction) {
+						if isNamed {
+							Reject(tr.Messages[0], cause)
+						}
+						tr.Ack(cause)
+					}
+					outcomes := make(chan []Outcome, 1)
+					newReplayer(rules, nil).write(ctx, numbered(0, 1), send, func(o []Outcome) { outcomes <- o })
+					if outcome := (<-outcomes)[0]; outcome.Fate != Undelivered {
+						t.Errorf("%+v, %v, named %t: the message ended as %v", rules, cause, isNamed, outcome)
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestAStopRightAfterAPartialRejectionKeepsWhatWasDelivered(t *testing.T) {
+	for range 200 {
+		r, outcomes := newReplayer(Rules{Replay: true, Redelivers: true}, nil), make(chan []Outcome, 1)
+		send := func(_ context.Context, tr enginefix.Transaction) {
+			err := errors.New("refused")
+			Reject(tr.Messages[1], err)
+			tr.Ack(err)
+		}
+		r.write(t.Context(), numbered(0, 2), send, func(o []Outcome) { outcomes <- o })
+		r.abandon()
+		if got := <-outcomes; got[0].Fate != Delivered || got[1].Fate != Rejected {
+			t.Fatalf("the batch ended as %v", got)
+		}
+	}
+}
