@@ -29,6 +29,16 @@ def wait_until(condition, timeout=60, what=None):
     return result
 
 
+def freeze(process):
+    """Suspend a child process, and wait until all its threads have stopped: they run on for a moment after SIGSTOP."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+
+
+def thaw(process):
+    process.send_signal(signal.SIGCONT)
+
+
 class Background(subprocess.Popen):
     """A process in a group of its own. Its output goes to files, so that it never blocks on a full pipe."""
 

@@ -1,5 +1,4 @@
 import json
-import signal
 import threading
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -13,6 +12,7 @@ from confluent_kafka.serialization import SerializationContext
 from rp_connect.kafka import DecodeError, EasyAvroConsumer, EasyAvroProducer, ProduceError
 from tests.kafka import clients
 from tests.kafka_classes import peers
+from tests.support import freeze, thaw
 
 
 def record_of(name, **types):
@@ -164,17 +164,17 @@ def test_a_run_that_ends_waits_for_a_slow_broker_to_commit_and_leave(dev_broker,
     topic, group = dev_broker.create_topic(), clients.unique("group")
     with EasyAvroProducer(registry_url, dev_broker.address, topic, COUNT) as producer:
         producer.produce([(None, {"n": n}) for n in range(6)])
-    thaw = threading.Timer(1, dev_broker.process.send_signal, [signal.SIGCONT])
+    thawing = threading.Timer(1, thaw, [dev_broker.process])
 
     def fail_at_two(key, value):
         if value["n"] == 2:
-            dev_broker.process.send_signal(signal.SIGSTOP)
-            thaw.start()
+            freeze(dev_broker.process)
+            thawing.start()
             raise KeyError
 
     with pytest.raises(KeyError):
         avro_consumer(dev_broker, topic, registry_url, group).start(fail_at_two)
-    thaw.join()
+    thawing.join()
     admin = dev_broker.admin()
     assert admin.describe_consumer_groups([group])[group].result(60).members == []
     assert clients.committed(dev_broker, group, topic) == [2]

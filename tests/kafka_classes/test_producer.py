@@ -1,7 +1,5 @@
 import multiprocessing
-import os
 import random
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +10,7 @@ from rp_connect.kafka import EasyProducer, ProduceError
 from tests.kafka import clients
 from tests.kafka_classes import peers
 from tests.kafka_servers import DevBroker
+from tests.support import freeze, thaw
 
 
 def numbered(numbers):
@@ -127,12 +126,12 @@ def test_a_broker_that_is_down_raises_after_one_flush_timeout(free_port):
 def test_a_producer_recovers_from_a_broker_that_froze():
     with DevBroker() as broker, EasyProducer([broker.address], "orders") as producer:
         producer.produce(numbered([0]))
-        os.kill(broker.process.pid, signal.SIGSTOP)
+        freeze(broker.process)
         try:
             with pytest.raises(ProduceError, match="not confirmed"):
                 producer.produce(((None, b"endless") for _ in iter(int, 1)), flush_timeout=0.5)
         finally:
-            os.kill(broker.process.pid, signal.SIGCONT)
+            thaw(broker.process)
         producer.produce(numbered([1]))
         values = [value for _, value in peers.drain(peers.easy_consumer(broker, "orders"))]
     assert [value for value in values if value != b"endless"] == [b"0", b"1"]

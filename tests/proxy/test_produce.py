@@ -1,5 +1,4 @@
 import os
-import signal
 
 import grpc
 import pytest
@@ -7,7 +6,7 @@ import pytest
 from rp_connect.proxy import kafkapixy_pb2 as pb
 from tests.kafka_servers import DevBroker
 from tests.proxy.support import new_name, read_directly, refusal
-from tests.support import free_port, wait_until
+from tests.support import free_port, freeze, thaw, wait_until
 
 
 def sarama_partition(key, count):
@@ -87,7 +86,7 @@ def test_a_stalled_broker_fills_the_queue_and_loses_nothing(launch):
         request = pb.ProdRq(topic=topic, message=bytes(900_000), async_mode=True)
         proxy.stub.Produce(pb.ProdRq(topic=topic))
         accepted = 0
-        broker.process.send_signal(signal.SIGSTOP)
+        freeze(broker.process)
         try:
             assert refusal(proxy.stub.Produce, pb.ProdRq(topic=topic), timeout=0.2)[0] == "DEADLINE_EXCEEDED"
             with pytest.raises(grpc.RpcError) as caught:
@@ -100,7 +99,7 @@ def test_a_stalled_broker_fills_the_queue_and_loses_nothing(launch):
             wait_until(lambda: "Shutting down" in proxy.process.errors())
             assert refusal(proxy.stub.Produce, request)[0] == "UNAVAILABLE"
         finally:
-            broker.process.send_signal(signal.SIGCONT)
+            thaw(broker.process)
 
         assert proxy.process.wait(60) == 0
         assert launch("--brokers", broker.address).reader(topic).offsets()[0].end == 2 + accepted
