@@ -231,10 +231,11 @@ def test_the_last_line_of_a_file_is_replayed(run_config, tmp_path):
 
 
 def test_an_output_that_rejects_everything_holds_back_the_source(run_config):
-    source = python("import sys\ndef read():\n  for sys.given in range(10**9):\n    yield 1")
-    script = "import os, sys\nif (tries := tries + 1) == 120:\n  print(sys.given)\n  os._exit(0)\n1 / 0"
-    [given] = delivered(run_config(config(source, output=python(script, init="tries = 0"))))
-    assert given < 100
+    # The count is taken at the output, since how far the source reads ahead depends on the machine's speed.
+    script = "seen.append(this)\nif len(seen) == 300:\n  print(len(set(seen)))\n  os._exit(0)\n1 / 0"
+    output = python(script, init="import os\nseen = []")
+    [distinct] = delivered(run_config(config(numbers(10**9), output=output)))
+    assert distinct < 50  # 32 batches may wait for a replay, and a few more are on their way.
 
 
 @pytest.mark.parametrize(
