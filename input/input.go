@@ -38,7 +38,7 @@ type input struct {
 	config   *worker.Config
 	settings *component.Settings
 	worker   *worker.Worker
-	queue    queue
+	queue    *queue
 	heir     string
 	settler  *settler // Nil unless the source wants outcomes.
 	part     *lifecycle.Part
@@ -57,7 +57,7 @@ func newInput(conf *service.ParsedConfig, resources *service.Resources) (service
 		config:   config,
 		settings: settings,
 		heir:     heirOf(settings),
-		queue:    queue{batchSize: settings.BatchSize, batchTimeout: settings.BatchWait.Value(), unsettled: map[int64][]any{}},
+		queue:    newQueue(settings.BatchSize, settings.BatchWait.Value()),
 		closing:  make(chan struct{}),
 	}
 	config.Host.Emit, config.Host.End = in.emit, in.end

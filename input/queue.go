@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/inflight"
 )
 
 // The source reads ahead by what the pipeline takes in this time, so that a slow pipeline has little to drain.
@@ -29,8 +31,15 @@ type queue struct {
 	flushing  bool            // A part batch does not wait for more.
 	ended     bool
 	closed    bool
-	chunkSize int
+	readAhead inflight.Limit
 	lastPut   time.Time
+}
+
+func newQueue(batchSize int, batchTimeout time.Duration) *queue {
+	return &queue{
+		batchSize: batchSize, batchTimeout: batchTimeout, unsettled: map[int64][]any{},
+		readAhead: inflight.Limit{Target: readAheadTime, Most: readAheadMessages},
+	}
 }
 
 // wait gives up the mutex until a change, the timer, or the end of ctx.
@@ -77,10 +86,9 @@ func (q *queue) put(messages []any) int {
 	}
 	q.announce()
 
-	affordable := int(readAheadTime * time.Duration(len(messages)) / max(time.Since(q.lastPut), 1))
+	q.readAhead.NotePace(len(messages), time.Since(q.lastPut))
 	q.lastPut = time.Now()
-	q.chunkSize = max(q.batchSize, min(affordable, 2*q.chunkSize, readAheadMessages))
-	return q.chunkSize
+	return max(q.batchSize, q.readAhead.Messages())
 }
 
 // take returns the next batch, and the number of its first message.

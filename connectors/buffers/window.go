@@ -92,6 +92,7 @@ func (w *windows) WriteBatch(ctx context.Context, batch service.MessageBatch, ac
 	if late > 0 {
 		w.log.Warnf("Dropped %d messages that came after their windows had left; `allowed_lateness` waits for such messages", late)
 	}
+	delivery.Hold(batch, nil)
 	acks.Done(nil)
 	return nil
 }

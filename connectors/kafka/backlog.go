@@ -34,19 +34,20 @@ type consumer interface {
 // may be committed, and when to fetch more. It calls the client with its lock held.
 type backlog struct {
 	client          consumer
-	checkpointLimit int
+	checkpointLimit checkpointLimit
 	readOnly        bool // whether nothing is ever committed
 
 	mu         sync.Mutex
 	changed    *sync.Cond
+	sizer      batchSizer
 	partitions map[partitionID]*partition
 	queue      []*partition // those that may have a batch to give, in turn
 	complete   bool         // whether `partitions` is the whole assignment, and each has an end
 	closed     error        // what `next` returns from now on
 }
 
-func newBacklog(checkpointLimit int) *backlog {
-	b := &backlog{checkpointLimit: checkpointLimit, partitions: map[partitionID]*partition{}}
+func newBacklog(limit checkpointLimit) *backlog {
+	b := &backlog{checkpointLimit: limit, sizer: newBatchSizer(), partitions: map[partitionID]*partition{}}
 	b.changed = sync.NewCond(&b.mu)
 	return b
 }
@@ -194,7 +195,13 @@ func (b *backlog) next(ctx context.Context) (*flight, error) {
 	defer b.mu.Unlock()
 
 	var f *flight
-	if err := b.await(ctx, func() bool { f = b.take(); return f != nil || b.finished() }); err != nil {
+	err := b.await(ctx, func() bool {
+		if f = b.take(); f == nil {
+			b.releaseAtEnd()
+		}
+		return f != nil || b.hasEnded(func(p *partition) bool { return len(p.flights) == 0 })
+	})
+	if err != nil {
 		return nil, err
 	}
 	if f == nil {
@@ -209,11 +216,13 @@ func (b *backlog) take() *flight {
 	for len(b.queue) > 0 {
 		p := b.queue[0]
 		b.queue, p.scheduled = b.queue[1:], false
-		if p.revoked {
+		room := min(p.room(b.checkpointLimit), b.sizer.Messages())
+		if p.revoked || room <= 0 {
 			continue
 		}
-		f := p.launch(p.room(b.checkpointLimit))
+		f := p.launch(room)
 		f.backlog = b
+		b.sizer.begin(f)
 		b.resumeIfShort(p)
 		b.schedule(p)
 		return f
@@ -221,12 +230,13 @@ func (b *backlog) take() *flight {
 	return nil
 }
 
-func (b *backlog) finished() bool {
+// hasEnded reports whether every partition has been handed out up to its end, and is done in the given sense.
+func (b *backlog) hasEnded(isDone func(*partition) bool) bool {
 	if !b.complete {
 		return false
 	}
 	for _, p := range b.partitions {
-		if p.end != noEnd && !p.finished() {
+		if p.end != noEnd && (!p.fetchedAll || len(p.waiting) > 0 || !isDone(p)) {
 			return false
 		}
 	}
@@ -237,10 +247,12 @@ func (b *backlog) finished() bool {
 func (b *backlog) settle(f *flight) {
 	b.change(func() {
 		p := f.partition
+		b.sizer.end(f, b.sizer.NoteRoundTrip)
 		if next, moved := p.settle(f); moved {
 			b.mark(p, next)
 		}
 		b.markReached(p)
+		b.releaseIfOvertaken(p)
 		b.resumeIfShort(p)
 		b.schedule(p)
 	})
@@ -269,9 +281,16 @@ func (b *backlog) mark(p *partition, next kgo.EpochOffset) {
 	}
 }
 
-// awaitReplay records that a flight has left the pipeline, though not all of it is dealt with.
-func (b *backlog) awaitReplay(f *flight) {
-	b.change(func() { f.inPipeline = false })
+// awaitReplay records that a flight has left the pipeline, though not all of it is dealt with. It reports whether the
+// flight is the first of its partition that is not.
+func (b *backlog) awaitReplay(f *flight) (isFirst bool) {
+	b.change(func() {
+		b.sizer.end(f, nil)
+		f.partition.setHeld(f, false)
+		f.inPipeline, f.replayed = false, true
+		isFirst = f.partition.flights[0] == f
+	})
+	return isFirst
 }
 
 // beginReplay reports whether a flight may enter the pipeline again. It may not once its partition is another reader's.
@@ -292,11 +311,13 @@ func (b *backlog) revoke(ctx context.Context, ids []partitionID) {
 			p := b.partition(id)
 			p.revoked, p.waiting, p.waitingBytes = true, nil, 0
 			flights = append(flights, p.flights...)
+			p.release()
 		}
 		_ = b.await(ctx, func() bool { // What is still out is read again by the next owner.
-			return !slices.ContainsFunc(flights, func(f *flight) bool { return f.inPipeline })
+			return !slices.ContainsFunc(flights, func(f *flight) bool { return f.inPipeline && !f.awaitsWindow() })
 		})
 		for _, id := range ids {
+			b.partition(id).gone.Store(true)
 			b.resume(b.partition(id))
 			delete(b.partitions, id)
 		}

@@ -31,9 +31,12 @@ func (c *fakeConsumer) PauseFetchPartitions(ids map[string][]int32) map[string][
 
 func (c *fakeConsumer) ResumeFetchPartitions(ids map[string][]int32) { delete(c.paused, ids["t"][0]) }
 
-func testBacklog(checkpointLimit int) (*backlog, *fakeConsumer) {
-	b, client := newBacklog(checkpointLimit), &fakeConsumer{map[int32]int64{}, map[int32]bool{}}
-	b.client = client
+// testBacklog returns one whose batches have grown to their full size.
+func testBacklog(limit int) (*backlog, *fakeConsumer) {
+	b, client := newBacklog(checkpointLimit{limit, true}), &fakeConsumer{map[int32]int64{}, map[int32]bool{}}
+	for b.client = client; b.sizer.Messages() < maxBatchRecords; {
+		b.sizer.NotePace(maxBatchRecords, 0)
+	}
 	return b, client
 }
 
@@ -65,18 +68,23 @@ func TestOnlyAcknowledgedPrefixesAreCommitted(t *testing.T) {
 				out       []*flight
 			)
 			for step := 0; step < 300 || len(out) > 0 || len(b.queue) > 0; step++ {
-				switch action := random.IntN(4); {
+				switch action := random.IntN(5); {
 				case action == 0 && step < 300:
 					number, count := random.Int32N(3), 1+random.IntN(20)
 					addRecords(b, number, int64(len(delivered[number])), count, 1)
 					delivered[number] = append(delivered[number], make([]bool, count)...)
-				case action == 1 && len(b.queue) > 0:
-					f := mustNext(t, b)
-					overtakes := slices.ContainsFunc(out, func(other *flight) bool { return other.partition == f.partition })
+				case action == 1:
+					f := b.take()
+					if f == nil {
+						continue
+					}
+					overtakes := slices.ContainsFunc(out, func(other *flight) bool { return other.partition == f.partition && !other.held })
 					if limit == 0 && overtakes || limit > 0 && f.partition.flying > limit {
 						t.Fatalf("seed %d: too much of a partition is in flight", seed)
 					}
 					out = append(out, f)
+				case action == 4 && len(out) > 0:
+					b.hold(out[random.IntN(len(out))], nil)
 				case action > 1 && len(out) > 0:
 					i := random.IntN(len(out))
 					f := out[i]
@@ -112,18 +120,42 @@ func TestOnlyAcknowledgedPrefixesAreCommitted(t *testing.T) {
 func TestBatchesGrowOnlyWhileTheyAreQuick(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, _ := testBacklog(0)
+		b.sizer = newBatchSizer()
 		addRecords(b, 0, 0, 20_000, 1)
 		var sizes []int
-		for _, takes := range []time.Duration{0, 0, 2 * quickBatch, 2 * quickBatch, 0} {
+		for _, takes := range []time.Duration{0, 0, 0, 2 * batchTime, 0} {
 			f := mustNext(t, b)
 			sizes = append(sizes, len(f.records))
 			time.Sleep(takes)
 			b.settle(f)
 		}
-		if want := []int{500, 1000, 2000, 500, 500}; !slices.Equal(sizes, want) {
+		if want := []int{1, 4, 16, 64, 32}; !slices.Equal(sizes, want) {
 			t.Errorf("got batches of %v, want %v", sizes, want)
 		}
 	})
+}
+
+func TestHeldBatchesLeaveRoomUntilOneIsRejected(t *testing.T) {
+	for _, limit := range []checkpointLimit{{}, {records: 1}} {
+		b, _ := testBacklog(0)
+		b.checkpointLimit = limit
+		var held []*flight
+		for offset := range int64(2 * maxBacklogBytes / maxBatchBytes) {
+			addRecords(b, 0, offset, 1, maxBatchBytes)
+			held = append(held, mustNext(t, b))
+			if b.hold(held[offset], nil); !b.makeRoom() {
+				t.Fatalf("%d held batches left no room to fetch", len(held))
+			}
+		}
+		addRecords(b, 0, int64(len(held)), 1, 1)
+		b.awaitReplay(held[3])
+		if b.hold(held[3], nil); b.take() != nil {
+			t.Error("a batch went ahead of a replay")
+		}
+		if b.settle(held[3]); b.take() == nil {
+			t.Error("no batch followed the replay")
+		}
+	}
 }
 
 func TestAStalledPartitionIsPausedUntilItMoves(t *testing.T) {
@@ -188,7 +220,7 @@ func TestStalledPartitionsLeaveRoomUpToALimit(t *testing.T) {
 func TestRevokingWaitsForThePipelineButNotForReplays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, client := testBacklog(0)
-		addRecords(b, 0, 0, baseBatchRecords+1, 1)
+		addRecords(b, 0, 0, maxBatchRecords+1, 1)
 		addRecords(b, 1, 0, 1, 1)
 		running, rejected := mustNext(t, b), mustNext(t, b)
 		b.awaitReplay(rejected)
@@ -197,7 +229,7 @@ func TestRevokingWaitsForThePipelineButNotForReplays(t *testing.T) {
 		synctest.Wait()
 		b.settle(running)
 		synctest.Wait()
-		if len(b.partitions) > 0 || len(client.marked) != 1 || client.marked[0] != baseBatchRecords {
+		if len(b.partitions) > 0 || len(client.marked) != 1 || client.marked[0] != maxBatchRecords {
 			t.Errorf("still has %v, and committed %v", b.partitions, client.marked)
 		}
 		if b.beginReplay(rejected) {

@@ -10,7 +10,8 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 )
 
-// input has one batch of each partition under way, unless it is `unordered_processing`, and so keeps their order.
+// input has one batch of each partition under way, unless it is `unordered_processing`, and so keeps their order. A
+// batch that something downstream holds does not count.
 //
 // The engine calls Connect, ReadBatch and Close from one goroutine.
 type input struct {
@@ -26,10 +27,11 @@ func newInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 	}
 	in := &input{conf: parsed, log: res.Logger()}
 	rules := delivery.Rules{
-		Replay: parsed.replay, Rewinds: true, Independent: true, Place: placeOf, OnWait: in.halt, MayReplay: mayReplay,
+		Replay: parsed.replay, Rewinds: true, Independent: true,
+		Place: placeOf, OnWait: in.halt, MayReplay: mayReplay, OnHold: onHold, IsRevoked: isRevoked,
 	}
-	if parsed.checkpointLimit == 0 {
-		rules.Key = keyOf
+	if parsed.checkpointLimit.records == 0 {
+		rules.Key, rules.Partition = keyOf, partitionOf
 	}
 	return delivery.Adopt(in, res, rules), nil
 }
@@ -51,7 +53,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 			backlog.settle(f)
 			continue
 		}
-		f.halts = in.conf.replay && in.conf.checkpointLimit == 0
+		f.halts = in.conf.replay && in.conf.checkpointLimit.records == 0
 		count := len(f.records)
 		return f.messages(), func(_ context.Context, err error) error {
 			in.acknowledge(f, delivery.Outcomes(err, count))

@@ -84,8 +84,9 @@ Each message has its record's headers as metadata, and these, which a header can
 					Description("Whether several batches of one partition may be in flight at once.").
 					Default(false).Example(true),
 				service.NewIntField(fieldCheckpointLimit).
-					Description("The most messages of one partition that may be in flight, or waiting on an earlier one to be committed.").
-					Default(1024).Example(10000),
+					Description("The most messages of one partition that may be in flight, or waiting on an earlier one to be committed. "+
+						"If it is not set, that is 1,024 besides those that a `batching` policy or a window holds.").
+					Optional().Example(10000),
 			).Description("Trades a partition's order for parallel work on it. Delivery is still at least once.").Advanced(),
 		).
 		LintRule(`
@@ -112,8 +113,7 @@ type inputConfig struct {
 	replay     bool
 	commit     bool
 
-	// checkpointLimit is 0 for one batch of a partition at a time.
-	checkpointLimit int
+	checkpointLimit checkpointLimit
 
 	fetchMaxBytes int32
 	fetchOptions  []kgo.Opt
@@ -141,7 +141,7 @@ func parseInputConfig(conf *service.ParsedConfig) (c inputConfig, err error) {
 	isolation, errs[10] = conf.FieldString(fieldIsolationLevel)
 	c.replay, errs[11] = conf.FieldBool(service.AutoRetryNacksToggleFieldName)
 	unordered, errs[12] = conf.FieldBool(fieldUnordered, fieldEnabled)
-	c.checkpointLimit, errs[13] = conf.FieldInt(fieldUnordered, fieldCheckpointLimit)
+	c.checkpointLimit, errs[13] = parseCheckpointLimit(conf.Namespace(fieldUnordered))
 	c.commit, errs[14] = conf.FieldBool(fieldCommitOffsets)
 	if err := errors.Join(errs[:]...); err != nil {
 		return c, err
@@ -153,11 +153,8 @@ func parseInputConfig(conf *service.ParsedConfig) (c inputConfig, err error) {
 	if c.group != "" && len(c.topics.pinned) > 0 {
 		return c, errors.New("topics cannot name partitions when there is a consumer_group, as the group assigns them")
 	}
-	if c.checkpointLimit < 1 {
-		return c, fmt.Errorf("%s.%s must be at least 1, not %d", fieldUnordered, fieldCheckpointLimit, c.checkpointLimit)
-	}
 	if !unordered {
-		c.checkpointLimit = 0
+		c.checkpointLimit = checkpointLimit{}
 	}
 	c.fromLatest = start == "latest"
 	c.committed = isolation == "read_committed"

@@ -59,11 +59,11 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 		sendable = make([]*kgo.Record, 0, len(batch))
 		failures = map[*kgo.Record]error{}
 		fill     = out.template.forBatch(batch)
-		halted   []*flight
+		halted   []*partition
 	)
 	for i, msg := range batch {
 		if len(halted) > 0 {
-			if from := originOf(msg); from != nil && slices.Contains(halted, from.flight) {
+			if from := originOf(msg); from != nil && slices.Contains(halted, from.flight.partition) {
 				failures[&records[i]] = errHeldBack
 				continue
 			}
@@ -75,7 +75,7 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 		}
 		failures[&records[i]] = err
 		if from := originOf(msg); from != nil && from.flight.halts && out.rejectsToInput {
-			halted = append(halted, from.flight)
+			halted = append(halted, from.flight.partition)
 		}
 	}
 

@@ -2,19 +2,14 @@ package kafka
 
 import (
 	"math"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
-	// A batch is large enough to hide the engine's cost for each, and small enough to drain at shutdown.
-	// Each also waits for a round trip to the output, so batches grow for as long as they are quick.
-	baseBatchRecords = 500
-	maxBatchBytes    = 1 << 20
-	maxBatchGrowth   = 3 // doublings
-	quickBatch       = 250 * time.Millisecond
-
 	// recordOverhead is about what a record costs in memory beside its own bytes.
 	recordOverhead = 256
 
@@ -32,14 +27,17 @@ type partition struct {
 	waitingBytes int
 
 	// flights were handed out and cannot be committed yet, oldest first. Later ones may be settled already.
-	flights     []*flight
-	flying      int // the records in flights
-	flyingBytes int
-	growth      int // how many times baseBatchRecords is doubled
+	flights      []*flight
+	flying       int // the records in flights
+	active       int // those of them that are neither settled nor held
+	held         int
+	flyingBytes  int // of the active records
+	settledBytes int // of those that wait for an earlier flight to be settled
 
 	scheduled bool // whether it is in the backlog's queue
 	paused    bool
 	revoked   bool
+	gone      atomic.Bool // whether another reader may have begun on it
 }
 
 // flight is one batch, from when it is first handed out until all of it is acknowledged.
@@ -52,11 +50,16 @@ type flight struct {
 	reached       kgo.EpochOffset // what to commit meanwhile, if its first records are done
 	count, bytes  int
 	launched      time.Time
+	meanCount     int // of the batches that share the pipeline with it, or 0 once its pace has been noted
 
 	halts      bool // whether a rejection holds up the partition, to keep its order
 	rejections int
 	inPipeline bool // false once settled, and while it waits to be replayed
 	settled    bool
+
+	held     bool     // whether something downstream holds it until more has come
+	replayed bool     // whether it has had to wait for a replay, after which it is never held
+	releases []func() // These ask its holders to send it on. A window has none.
 }
 
 func recordSize(r *kgo.Record) int {
@@ -78,15 +81,17 @@ func (p *partition) add(records []*kgo.Record) {
 	}
 }
 
-// room is how many records may be handed out now. A checkpointLimit of 0 allows one batch at a time.
-func (p *partition) room(checkpointLimit int) int {
+// room is how many records may be handed out now.
+func (p *partition) room(limit checkpointLimit) int {
 	switch {
-	case checkpointLimit > 0:
-		return min(len(p.waiting), baseBatchRecords, checkpointLimit-p.flying)
-	case len(p.flights) > 0:
+	case limit.records == 0 && p.active > 0:
 		return 0
+	case limit.records == 0:
+		return len(p.waiting)
+	case limit.countsHeld || p.held == 0:
+		return min(len(p.waiting), limit.records-p.flying)
 	default:
-		return min(len(p.waiting), baseBatchRecords<<p.growth)
+		return min(len(p.waiting), limit.records-p.active)
 	}
 }
 
@@ -108,22 +113,32 @@ func (p *partition) launch(room int) *flight {
 	p.flights = append(p.flights, f)
 	p.flying += f.count
 	p.flyingBytes += f.bytes
+	p.active += f.count
 	return f
+}
+
+// setHeld takes a flight out of what counts against the limits, or puts it back.
+func (p *partition) setHeld(f *flight, held bool) {
+	sign := 1
+	switch {
+	case f.held == held:
+		return
+	case !held:
+		sign = -1
+	}
+	f.held = held
+	p.active, p.flyingBytes, p.held = p.active-sign*f.count, p.flyingBytes-sign*f.bytes, p.held+sign*f.count
 }
 
 // settle finishes a flight, and returns the offset to commit if that has moved.
 func (p *partition) settle(f *flight) (next kgo.EpochOffset, moved bool) {
-	f.settled, f.inPipeline, f.records = true, false, nil
-	p.flyingBytes -= f.bytes
-	if time.Since(f.launched) > quickBatch {
-		p.growth = 0
-	} else if f.count == baseBatchRecords<<p.growth {
-		p.growth = min(p.growth+1, maxBatchGrowth)
-	}
+	p.setHeld(f, false)
+	f.settled, f.inPipeline, f.records, f.releases = true, false, nil, nil
+	p.active, p.flyingBytes, p.settledBytes = p.active-f.count, p.flyingBytes-f.bytes, p.settledBytes+f.bytes
 	for len(p.flights) > 0 && p.flights[0].settled {
 		next, moved = p.flights[0].next, true
-		p.flying -= p.flights[0].count
-		p.flights = p.flights[1:]
+		p.flying, p.settledBytes = p.flying-p.flights[0].count, p.settledBytes-p.flights[0].bytes
+		p.flights[0], p.flights = nil, p.flights[1:]
 	}
 	return next, moved
 }
@@ -145,11 +160,18 @@ func (p *partition) reached() (next kgo.EpochOffset, moved bool) {
 	return next, moved
 }
 
-// stalled reports whether the oldest batch waits to be replayed, or has been out for long.
+// stalled reports whether a batch waits to be replayed, or has been out for long without being held.
 func (p *partition) stalled() bool {
-	return len(p.flights) > 0 && (!p.flights[0].inPipeline || time.Since(p.flights[0].launched) > stallTime)
+	return p.active > 0 && slices.ContainsFunc(p.flights, func(f *flight) bool {
+		return !f.settled && !f.held && (!f.inPipeline || time.Since(f.launched) > stallTime)
+	})
 }
 
-func (p *partition) finished() bool {
-	return p.fetchedAll && len(p.waiting) == 0 && len(p.flights) == 0
+// release asks whatever holds the partition's batches to send them on.
+func (p *partition) release() {
+	for _, f := range p.flights {
+		for _, release := range f.releases {
+			release()
+		}
+	}
 }

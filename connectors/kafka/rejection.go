@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -34,11 +36,22 @@ func (in *input) halt(first *service.Message, cause error) {
 	from := originOf(first)
 	f := from.flight
 	f.commitBefore(from.record) // A halt may outlast the process, which should not then repeat the records before it.
-	f.backlog.awaitReplay(f)
-	if f.rejections++; cause != nil && f.rejections&(f.rejections-1) == 0 { // Ever more rarely: the 1st, 2nd, 4th, 8th...
+	if isFirst := f.backlog.awaitReplay(f); !isFirst || cause == nil || errors.Is(cause, context.Canceled) {
+		return
+	}
+	if f.rejections++; f.rejections&(f.rejections-1) == 0 { // Ever more rarely: the 1st, 2nd, 4th, 8th...
 		in.log.Errorf("Partition %s is halted at offset %d until that record is delivered (attempt %d): %v",
 			f.partition.id, from.record.Offset, f.rejections, cause)
 	}
+}
+
+func partitionOf(msg *service.Message) any { return originOf(msg).flight.partition }
+
+func isRevoked(msg *service.Message) bool { return originOf(msg).flight.partition.gone.Load() }
+
+func onHold(msg *service.Message, release func()) {
+	f := originOf(msg).flight
+	f.backlog.hold(f, release)
 }
 
 func mayReplay(msg *service.Message) bool {

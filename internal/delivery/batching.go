@@ -25,6 +25,7 @@ const (
 type batcher struct {
 	policy   *service.Batcher
 	incoming chan enginefix.Transaction
+	released chan struct{}
 	closing  chan struct{}
 	closed   chan struct{}
 
@@ -37,8 +38,20 @@ type batcher struct {
 	stuckAt int64
 }
 
-func newBatcher(policy *service.Batcher) *batcher {
-	return &batcher{policy: policy, incoming: make(chan enginefix.Transaction), closing: make(chan struct{}), closed: make(chan struct{})}
+func newBatcher(policy *service.Batcher, resources *service.Resources) *batcher {
+	streamOf(resources).gathers.Store(true)
+	return &batcher{
+		policy: policy, incoming: make(chan enginefix.Transaction),
+		released: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
+	}
+}
+
+// release has the batcher send what it holds without waiting for its policy.
+func (b *batcher) release() {
+	select {
+	case b.released <- struct{}{}:
+	default:
+	}
 }
 
 func (b *batcher) write(ctx context.Context, t enginefix.Transaction) {
@@ -54,7 +67,7 @@ func (b *batcher) run(ctx context.Context, send enginefix.Send) {
 	defer close(b.closed)
 	defer func() { _ = b.policy.Close(context.Background()) }()
 	var period, idle <-chan time.Time
-	hasNew, interval := false, idleCheck
+	hasNew, interval, release := false, idleCheck, b.release
 	for {
 		if wait, hasPeriod := b.policy.UntilNext(); period == nil && hasPeriod {
 			period = time.After(wait)
@@ -68,7 +81,11 @@ func (b *batcher) run(ctx context.Context, send enginefix.Send) {
 			if isDue = isSeparate(t.Messages); isDue {
 				b.flush(ctx, send)
 			}
-			isDue, hasNew = b.add(t) || isDue, true
+			if isDue, hasNew = b.add(t) || isDue, true; !isDue {
+				Hold(t.Messages, release)
+			}
+		case <-b.released:
+			isDue = true
 		case <-period:
 			isDue, period = true, nil
 		case <-idle:
@@ -180,10 +197,10 @@ func acknowledgeEach(transactions []enginefix.Transaction, err error) {
 	}
 }
 
-func wasRejected(t enginefix.Transaction) bool {
-	return slices.ContainsFunc(t.Messages, func(message *service.Message) bool {
-		return slices.ContainsFunc(originsOf(message), func(o *origin) bool { return o.is(func(o *origin) bool { return o.rejection != nil }) })
-	})
+func wasRejected(t enginefix.Transaction) bool { return slices.ContainsFunc(t.Messages, hasRejection) }
+
+func hasRejection(message *service.Message) bool {
+	return slices.ContainsFunc(originsOf(message), func(o *origin) bool { return o.is(func(o *origin) bool { return o.rejection != nil }) })
 }
 
 // batchedOutput is an output with `batching`.

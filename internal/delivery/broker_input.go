@@ -25,7 +25,7 @@ func newBatchedInput(config *service.ParsedConfig, resources *service.Resources)
 	if err != nil {
 		return nil, err
 	}
-	return batchedInput{enginefix.InputOf(child), newBatcher(batching)}, nil
+	return batchedInput{enginefix.InputOf(child), newBatcher(batching, resources)}, nil
 }
 
 func newBrokerInput(config *service.ParsedConfig, resources *service.Resources) (enginefix.Input, error) {
@@ -50,7 +50,7 @@ func newBrokerInput(config *service.ParsedConfig, resources *service.Resources) 
 	if batching == nil {
 		return children, err
 	}
-	return batchedInput{children, newBatcher(batching)}, nil
+	return batchedInput{children, newBatcher(batching, resources)}, nil
 }
 
 // fanIn reads several inputs at once, until all have ended.

@@ -52,7 +52,7 @@ func newBrokerOutput(config *service.ParsedConfig, resources *service.Resources)
 		return nil, fmt.Errorf("there is no broker pattern %q", pattern)
 	}
 	if batching != nil {
-		broker = batchedOutput{broker, newBatcher(batching)}
+		broker = batchedOutput{broker, newBatcher(batching, resources)}
 	}
 	return broker, nil
 }

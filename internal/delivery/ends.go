@@ -39,9 +39,25 @@ func (in streamInput) Stop() { in.stream.stop() }
 // intoPipeline returns the way to send to a stream's pipeline.
 func (s *stream) intoPipeline(send enginefix.Send) enginefix.Send {
 	if s.plan.CanReorder() {
-		return s.order.numbering(send)
+		return s.order.numbering(send, s.keepsOrder)
 	}
 	return send
+}
+
+// keepsOrder reports whether a batch must reach the output in its turn. A partition has several in the pipeline only if
+// something gathers them.
+func (s *stream) keepsOrder(batch service.MessageBatch) bool {
+	if len(batch) == 0 {
+		return false
+	}
+	origins := originsOf(batch[0])
+	if len(origins) == 0 {
+		return false
+	}
+	if origins[0].batch.partition != nil {
+		return s.gathers.Load() || s.resources().gathers.Load()
+	}
+	return origins[0].source() == nil || origins[0].source().keepsOrder()
 }
 
 // streamBuffer is the side of a stream's buffer that is read. A buffer's messages may be acknowledged already, or be a

@@ -27,6 +27,9 @@ type guard struct {
 	policy *policy
 	stream *stream
 
+	partitions     partitionWrites
+	rejectsToInput bool
+
 	readsFlag bool          // The output looks at the flag, in its code or in a field such as its path.
 	responds  bool          // The output answers the client of a server.
 	encodes   bool          // The output writes each message's bytes.
@@ -36,6 +39,7 @@ type guard struct {
 
 func newGuard(c *enginefix.Component, output enginefix.Output) *guard {
 	g := &guard{Output: output, place: plan.PlaceOf(c.Resources), policy: policyOf(c.Resources), stream: streamOf(c.Resources)}
+	g.rejectsToInput = g.place.RejectsToInput()
 	g.readsFlag, g.responds = plan.OutputReadsFlag(c.Fields()), c.Name == "sync_response"
 	// The others take no bytes, or reject such a message themselves.
 	g.encodes = !slices.Contains([]string{"python", "drop", "reject", "redpanda", "kafka_franz"}, c.Name)
@@ -61,8 +65,12 @@ func (g *guard) Write(ctx context.Context, t enginefix.Transaction) {
 	if g.encodes {
 		flagUnwritable(messages, g.place.Name())
 	}
+	write := g.write
+	if g.stream.resources().hasPartitions.Load() {
+		write = g.writeInTurn
+	}
 	if g.policy.stopping.Load() == 0 && !slices.ContainsFunc(messages, g.hasFailed) {
-		g.write(ctx, messages, t.Ack)
+		write(ctx, messages, t.Ack)
 		return
 	}
 	var failures []failure
@@ -73,7 +81,7 @@ func (g *guard) Write(ctx context.Context, t enginefix.Transaction) {
 	}
 	acks := NewAckGroup(t.Ack)
 	g.policy.fail(ctx, failures, acks.Add())
-	g.write(ctx, slices.DeleteFunc(slices.Clone(messages), g.holdsBack()), acks.Done)
+	write(ctx, slices.DeleteFunc(slices.Clone(messages), g.holdsBack()), acks.Done)
 }
 
 var errNotJSON = errors.New("the message holds a value that JSON cannot, such as NaN")
@@ -99,17 +107,8 @@ func isAnsweredByFlag(root *origin) bool { return root.source() != nil && root.s
 
 // holdsBack returns the test of whether a message is not to be written, in a batch in which some may have failed.
 func (g *guard) holdsBack() func(*service.Message) bool {
-	var last []*origin // The rows of one merge share their origins, and so the answer.
-	var answer bool
-	return func(message *service.Message) bool {
-		if g.hasFailed(message) {
-			return true
-		}
-		if own := originsOf(message); len(own) == 0 || len(own) != len(last) || &own[0] != &last[0] {
-			last, answer = own, comesAgain(nearest(message, feedsPipeline))
-		}
-		return answer
-	}
+	isSentAgain := oncePerMerge(func(message *service.Message) bool { return comesAgain(nearest(message, feedsPipeline)) })
+	return func(message *service.Message) bool { return g.hasFailed(message) || isSentAgain(message) }
 }
 
 // comesAgain reports whether a good message need not be written, because all of its origins will be sent again: in halves,

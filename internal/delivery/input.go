@@ -29,6 +29,16 @@ type Rules struct {
 	Place func(*service.Message) string
 	// Key, if set, returns nil or a comparable value. The last message to be delivered with each key is then the newest.
 	Key func(*service.Message) any
+	// Partition, if set, returns the same comparable value for all the messages of a batch. Those of one partition are then
+	// written in order. The input sends a partition's next batch only once the last is acknowledged or held.
+	Partition func(*service.Message) any
+	// IsRevoked, if set, reports whether a batch has become another reader's. It is then neither written nor replayed.
+	IsRevoked func(first *service.Message) bool
+	// OnHold, if set, is told that something downstream holds a batch until more has come: a `batching` policy, a window or
+	// a Python program. The input should read on, and no longer count the batch against its limits, in messages or in bytes.
+	// It may be told so more than once, and after the batch has ended. Unless release is nil, calling it asks for the batch
+	// to be sent on now. It does not block.
+	OnHold func(first *service.Message, release func())
 	// Drain, if set, has the input take no more data from outside. It must not block. ReadBatch then gives what the input
 	// already holds, and after that ErrEndOfInput.
 	Drain func()
@@ -36,7 +46,7 @@ type Rules struct {
 	// rejection if it had one.
 	OnWait func(first *service.Message, cause error)
 	// MayReplay, if set, is asked before each replay. If it says no, the rest of the batch is withheld.
-	MayReplay func(*service.Message) bool
+	MayReplay func(first *service.Message) bool
 }
 
 // Adopt returns an input whose messages are delivered by the rules. The input itself never replays. The function that

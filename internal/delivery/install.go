@@ -156,7 +156,7 @@ func makeBareOutput(c *enginefix.Component, engine func() (enginefix.Output, err
 	}
 	output, batching := enginefix.WithoutBatching(output)
 	if output = newGuard(c, output); batching != nil {
-		output = batchedOutput{output, newBatcher(batching)}
+		output = batchedOutput{output, newBatcher(batching, c.Resources)}
 	}
 	return output, nil
 }

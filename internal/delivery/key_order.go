@@ -31,7 +31,7 @@ func (r *recovery) newerWithSameKeys(delivered []*origin) (found []*origin) {
 		}
 	}
 	r.mutex.Lock()
-	batches := slices.Clone(r.recent)
+	batches := slices.Clone(r.recent[r.batch.partition])
 	r.mutex.Unlock()
 	if len(batches) == 0 {
 		batches = []*trackedBatch{r.batch}
@@ -52,6 +52,9 @@ func (r *recovery) newerWithSameKeys(delivered []*origin) (found []*origin) {
 // reopen returns the origin with which this recovery can send a message again, or nothing if it will do so anyway.
 func (r *recovery) reopen(o *origin) []*origin {
 	if o.batch != r.batch {
+		if o.batch.partition != nil && o.is(func(o *origin) bool { return o.postponed || o.suspect || o.rejection != nil }) {
+			return nil // Its own recovery follows this one.
+		}
 		again := &origin{batch: r.batch, message: o.message, number: o.number}
 		again.lineage = lineage{o.message.Context(), []*origin{again}}
 		return again.origins

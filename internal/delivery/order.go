@@ -61,8 +61,8 @@ func turnOf(batch service.MessageBatch) *turn {
 	return found
 }
 
-// numbering returns a Send that gives each batch its turn.
-func (s *sequencer) numbering(send enginefix.Send) enginefix.Send {
+// numbering returns a Send that gives its turn to each batch that keepsOrder.
+func (s *sequencer) numbering(send enginefix.Send, keepsOrder func(service.MessageBatch) bool) enginefix.Send {
 	// Batches must enter the pipeline in turn. A thread that has split one waits for its outcome, and so for earlier turns.
 	entering := make(chan struct{}, 1)
 	return func(ctx context.Context, t enginefix.Transaction) {
@@ -88,14 +88,6 @@ func (s *sequencer) numbering(send enginefix.Send) enginefix.Send {
 			t.Ack(err)
 		}})
 	}
-}
-
-func keepsOrder(batch service.MessageBatch) bool {
-	if len(batch) == 0 {
-		return false
-	}
-	origins := originsOf(batch[0])
-	return len(origins) > 0 && (origins[0].source() == nil || origins[0].source().keepsOrder())
 }
 
 func (s *sequencer) newTurn(ctx context.Context) *turn {
@@ -192,14 +184,19 @@ func (s *sequencer) takeReady() (ready []enginefix.Transaction) {
 	return ready
 }
 
-// sizeOf estimates the memory of a batch without encoding any message.
 func sizeOf(batch service.MessageBatch) (size int) {
-	const overhead = 512
 	for _, message := range batch {
-		if size += overhead; message.HasBytes() {
-			content, _ := message.AsBytes()
-			size += len(content)
-		}
+		size += messageSize(message)
 	}
 	return size
+}
+
+// messageSize estimates the memory of a message without encoding it.
+func messageSize(message *service.Message) int {
+	const overhead = 512
+	if !message.HasBytes() {
+		return overhead
+	}
+	content, _ := message.AsBytes()
+	return overhead + len(content)
 }

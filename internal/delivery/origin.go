@@ -46,6 +46,7 @@ type origin struct {
 	fate      Fate
 	failed    bool // `on_error` has been applied to it.
 	suspect   bool // A message that it shares with other origins has failed, so it must be sent with fewer of them.
+	postponed bool // It was kept from an output for the sake of its partition, and must be sent again.
 	replayed  bool
 	separate  bool // It must not be gathered into a batch with messages of other attempts.
 }
@@ -54,9 +55,14 @@ type origin struct {
 type trackedBatch struct {
 	origins  []*origin
 	replayer *replayer // Nil if nothing replays it.
+	// partition is nil unless its input has partitions.
+	partition any
+	// gatheredBytes is its share of its replayer's, whose mutex guards it.
+	gatheredBytes int
 
 	mutex    sync.Mutex
 	marked   atomic.Bool // Whether any origin has been changed from outside, which most never are.
+	rejected atomic.Bool // Whether any of it has had to be sent again.
 	finished atomic.Bool
 	reader   atomic.Pointer[stream] // The stream that took it from an input resource.
 
@@ -185,12 +191,27 @@ func firstRoot(o *origin) *origin {
 	return o
 }
 
+// areShared reports whether two messages have the very same origins. The rows of one merge do, and there may be thousands
+// of each, so work on their origins is done once.
+func areShared(a, b []*origin) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
+
+// oncePerMerge returns a test of a message's origins that keeps its last answer for messages that share them.
+func oncePerMerge(test func(*service.Message) bool) func(*service.Message) bool {
+	var last []*origin
+	var answer bool
+	return func(message *service.Message) bool {
+		if own := originsOf(message); len(own) == 0 || !areShared(own, last) {
+			last, answer = own, test(message)
+		}
+		return answer
+	}
+}
+
 // combinedOrigins returns the origins of all of a batch's messages.
 func combinedOrigins(batch service.MessageBatch) (origins []*origin) {
 	var last []*origin
 	for _, message := range batch {
-		// The rows of one merge share their origins, and there may be thousands of each.
-		if own := originsOf(message); len(own) > 0 && (len(own) != len(last) || &own[0] != &last[0]) {
+		if own := originsOf(message); !areShared(own, last) {
 			origins, last = append(origins, own...), own
 		}
 	}

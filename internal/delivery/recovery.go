@@ -30,6 +30,8 @@ type recovery struct {
 	began   time.Time
 	waiting []attempt
 	halts   bool
+	// sendsApart is true if batches of the partition are replayed one by one, so that none may wait to be gathered.
+	sendsApart bool
 }
 
 // attempt is a part of a batch that is sent together.
@@ -90,6 +92,8 @@ func (r *recovery) review(sent attempt, err error) review {
 		case o.fate == Withheld:
 		case o.suspect:
 			found.again, found.isSuspect = append(found.again, o), true
+		case o.postponed:
+			found.again = append(found.again, o)
 		case rejected == nil:
 			o.fate, found.delivered = Delivered, append(found.delivered, o)
 		case rejected.blame == unfinished && !r.rules.Replay:
@@ -107,6 +111,9 @@ func (r *recovery) review(sent attempt, err error) review {
 			found.isOutage = found.isOutage || rejected.blame == transient || rejected.blame == unfinished
 			found.isShared = found.isShared || rejected.blame == shared || rejected.blame == alone && rejected.merged
 		}
+	}
+	if len(found.again) > 0 {
+		r.batch.rejected.Store(true)
 	}
 	return found
 }
@@ -196,12 +203,15 @@ func (r *recovery) await(ctx context.Context) bool {
 	if r.rules.OnWait != nil {
 		r.rules.OnWait(r.firstWaiting())
 	}
+	if r.awaitEarlier(ctx, r.batch) {
+		r.sendsApart = true
+	}
 	select {
 	case <-time.After(time.Until(next.due)):
 	case <-ctx.Done():
 		return false
 	}
-	if r.rules.MayReplay != nil && !r.rules.MayReplay(next.origins[0].message) {
+	if r.rules.MayReplay != nil && !r.rules.MayReplay(r.batch.origins[0].message) {
 		for _, skipped := range r.waiting {
 			withhold(skipped.origins)
 		}
@@ -229,7 +239,8 @@ func (r *recovery) replay(ctx context.Context, next attempt) error {
 	slices.SortFunc(next.origins, func(a, b *origin) int { return cmp.Compare(a.number, b.number) })
 	r.batch.mutex.Lock()
 	for _, o := range next.origins {
-		o.rejection, o.suspect, o.replayed, o.separate = nil, false, true, next.separate
+		o.rejection, o.suspect, o.postponed = nil, false, false
+		o.replayed, o.separate = true, next.separate || r.sendsApart
 	}
 	r.batch.mutex.Unlock()
 	outcome := make(chan error, 1)

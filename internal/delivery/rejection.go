@@ -69,7 +69,7 @@ func reject(message *service.Message, r rejection) {
 func rejectEach(messages service.MessageBatch, r rejection) {
 	var last []*origin
 	for _, message := range messages {
-		if own := originsOf(message); len(own) > 0 && (len(own) != len(last) || &own[0] != &last[0]) {
+		if own := originsOf(message); !areShared(own, last) {
 			reject(message, r)
 			last = own
 		}

@@ -30,18 +30,20 @@ type replayer struct {
 
 	sending atomic.Int32 // How many new batches are being sent.
 
-	mutex      sync.Mutex
-	changed    sync.Cond
-	count      int64
-	unsettled  map[*trackedBatch]struct{}
-	recent     []*trackedBatch // For the order of keys: the batches from the oldest unsettled one on, if they have keys.
-	recovering int
-	halting    int // How many of the recovering batches hold back all new ones.
-	gaveUp     bool
+	mutex     sync.Mutex
+	changed   sync.Cond
+	count     int64
+	unsettled map[*trackedBatch]struct{}
+	// recent holds the batches of each partition from the oldest unsettled one on, if their order matters.
+	recent        map[any][]*trackedBatch
+	gatheredBytes int
+	recovering    int
+	halting       int // How many of the recovering batches hold back all new ones.
+	gaveUp        bool
 }
 
 func newReplayer(rules Rules, policy *policy) *replayer {
-	r := &replayer{rules: rules, policy: policy, unsettled: map[*trackedBatch]struct{}{}}
+	r := &replayer{rules: rules, policy: policy, unsettled: map[*trackedBatch]struct{}{}, recent: map[any][]*trackedBatch{}}
 	r.changed.L = &r.mutex
 	return r
 }
@@ -54,6 +56,9 @@ func (r *replayer) write(ctx context.Context, messages service.MessageBatch, sen
 	}
 	b := track(messages)
 	b.replayer, b.done = r, done
+	if r.rules.Partition != nil {
+		b.partition = r.rules.Partition(messages[0])
+	}
 	if !r.admit(ctx, b) {
 		r.finish(b)
 		return
@@ -87,8 +92,8 @@ func (r *replayer) admit(ctx context.Context, b *trackedBatch) bool {
 		r.count++
 	}
 	r.unsettled[b] = struct{}{}
-	if !r.rules.Independent && hasKeys(b) {
-		r.recent = append(r.recent, b)
+	if b.partition != nil || !r.rules.Independent && hasKeys(b) {
+		r.recent[b.partition] = append(r.recent[b.partition], b)
 	}
 	return !r.gaveUp && ctx.Err() == nil
 }
@@ -135,10 +140,21 @@ func (r *replayer) settle(b *trackedBatch, outcomes []Outcome) {
 	b.done(outcomes)
 	r.update(func() {
 		delete(r.unsettled, b)
-		for len(r.recent) > 0 && r.recent[0].finished.Load() {
-			r.recent[0], r.recent = nil, r.recent[1:]
+		r.gatheredBytes -= b.gatheredBytes
+		if len(r.recent) > 0 {
+			r.forgetFinished(b.partition)
 		}
 	})
+}
+
+func (r *replayer) forgetFinished(partition any) {
+	recent := r.recent[partition]
+	for len(recent) > 0 && recent[0].finished.Load() {
+		recent[0], recent = nil, recent[1:]
+	}
+	if r.recent[partition] = recent; len(recent) == 0 {
+		delete(r.recent, partition)
+	}
 }
 
 // giveUp sends nothing more. The attempts that are under way still get their outcomes.

@@ -53,6 +53,9 @@ func newSource(c *enginefix.Component, input enginefix.Input) *source {
 	} else {
 		s.inputKind = kindOf(c, input)
 	}
+	if s.rules.Partition != nil || s.rules.IsRevoked != nil {
+		s.stream.resources().hasPartitions.Store(true)
+	}
 	s.ctx, s.abandon = context.WithCancel(context.Background())
 	s.inputCtx, s.closeInput = context.WithCancel(context.Background())
 	s.failedAt.Store(math.MaxInt64)

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -27,7 +28,11 @@ type stream struct {
 	// These count the calls of its processors and outputs.
 	begun, ended atomic.Int64
 
+	// gathers is true if any of its components gathers batches.
+	gathers atomic.Bool
+
 	// Only the stream of the resources uses these.
+	hasPartitions  atomic.Bool  // Whether any input's batches have an order to keep, or may be revoked.
 	inputResources sync.Map     // Each enginefix.Input, by its label.
 	readers        atomic.Int32 // How many `resource` inputs are reading them.
 
@@ -88,6 +93,9 @@ func (s *stream) awaitStart(ctx context.Context) error {
 		return ctx.Err()
 	}
 }
+
+// resources returns the stream of the resources, which may be this one.
+func (s *stream) resources() *stream { return cmp.Or(s.shared, s) }
 
 func (s *stream) isWhole() bool {
 	select {

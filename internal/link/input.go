@@ -12,11 +12,13 @@ import (
 
 	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
+	"github.com/rp-connect-python/rp-connect-python/internal/inflight"
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 )
 
-// An input is read ahead until this much waits, so that batches of one cross to Python together.
+// An input is read ahead by what Python takes in readAheadTime, so that batches of one cross to it together.
 const (
+	readAheadTime     = 250 * time.Millisecond
 	readAheadMessages = 1024
 	readAheadBytes    = 8 << 20
 )
@@ -40,12 +42,18 @@ type input struct {
 	started, ended  bool
 	unsettled       map[int64][]received
 	lastNumber      int64
+
+	readAhead inflight.Limit
+	// These describe the last read, until Python comes back for the next.
+	given   int
+	givenAt time.Time
 }
 
 func newInput(engine enginefix.Input, resources *service.Resources, failures *readFailures) *input {
 	ctx, abandon := delivery.Standalone(resources, engine)
 	in := &input{engine: engine, abandon: abandon, closed: make(chan struct{}), failures: failures, unsettled: map[int64][]received{}}
 	in.changed.L = &in.mu
+	in.readAhead = inflight.Limit{Target: readAheadTime, Most: readAheadMessages}
 	failures.watch(in.wake)
 	go func() {
 		defer close(in.closed)
@@ -74,7 +82,7 @@ func (in *input) add(_ context.Context, t enginefix.Transaction) {
 		}
 	}
 	in.changed.Broadcast()
-	for !in.ended && (in.messages >= readAheadMessages || in.bytes >= readAheadBytes) {
+	for !in.ended && (in.messages >= in.readAhead.Messages() || in.bytes >= readAheadBytes) {
 		in.changed.Wait()
 	}
 }
@@ -94,6 +102,9 @@ func (in *input) wake() {
 
 // read waits for messages, and returns all that have arrived under a number for settle, or nil at the end.
 func (in *input) read() (int64, service.MessageBatch, error) {
+	for _, d := range in.finishLastRead() {
+		delivery.Hold(d.Messages, func() {}) // Only the program knows when it has gathered enough.
+	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for len(in.waiting) == 0 {
@@ -110,8 +121,21 @@ func (in *input) read() (int64, service.MessageBatch, error) {
 	in.lastNumber++
 	in.unsettled[in.lastNumber] = in.waiting
 	in.waiting, in.messages, in.bytes = nil, 0, 0
+	in.given, in.givenAt = len(batch), time.Now()
 	in.changed.Broadcast()
 	return in.lastNumber, batch, nil
+}
+
+// finishLastRead notes Python's pace, now that it wants more. It returns the batches of the last read that Python holds.
+func (in *input) finishLastRead() []received {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.given == 0 {
+		return nil
+	}
+	in.readAhead.NotePace(in.given, time.Since(in.givenAt))
+	in.given = 0
+	return in.unsettled[in.lastNumber]
 }
 
 // settle rejects the messages of one read that failures names by index, and acknowledges the others.

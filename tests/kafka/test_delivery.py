@@ -51,14 +51,14 @@ def pause(most, least=0):
 
 
 class Group:
-    """Copies of one config that relay a topic of six partitions to another."""
+    """Copies of one config that relay a topic of six partitions to another, slowly enough to be stopped half-way."""
 
     def __init__(self, broker, start_config, **fields):
         self.broker, self.name = broker, unique("group")
         self.source, self.sink = broker.create_topic(6), broker.create_topic(6)
         reader = kafka_input(broker, self.source, consumer_group=self.name, stop_at_end=False, **fields)
-        # Batches this slow do not grow, so there is work left when a copy is stopped.
-        config = stream(reader, pause(350, least=260), output=kafka_output(broker, self.sink), threads=2)
+        slow = {"sleep": {"duration": "${! if batch_index() == 0 { batch_size() * 600 } else { 0 } }us"}}
+        config = stream(reader, slow, output=kafka_output(broker, self.sink), threads=2)
         self.start = lambda: start_config(config)
         self.sent = 0
 
@@ -110,12 +110,13 @@ def test_only_the_rejected_message_is_replayed_and_as_it_came(broker, run_config
 
 def test_a_key_ends_on_its_newest_record_when_an_older_one_is_replayed(broker, run_config):
     source, sink, group = broker.create_topic(), broker.create_topic(), unique("group")
+    produce(broker, source, ["alone", "in", "the", "first", "batches"])
     produce(broker, source, [{"key": value[0], "value": value} for value in ["a1", "b1", "a2", "b2", "a3"]])
     fails_twice = {"mutation": 'meta x = if content() == "a1" && counter() < 3 { throw("not yet") }'}
     output = {"reject_errored": kafka_output(broker, sink)}
     lines(run_config(stream(kafka_input(broker, source, consumer_group=group), fails_twice, output=output)))
-    assert values(broker, sink) == b"b1 a2 b2 a3 a1 a3".split()
-    assert committed(broker, group, source) == [5]
+    assert values(broker, sink)[5:] == b"b1 a2 b2 a3 a1 a3".split()
+    assert committed(broker, group, source) == [10]
 
 
 ARCHIVE = {"archive": {"format": "lines"}}
@@ -175,7 +176,7 @@ def test_many_halted_partitions_do_not_hold_up_another(broker, start_config):
 def test_a_batch_that_outlasts_the_stop_is_read_again(dev_broker, start_config, run_config):
     source, sink, group = dev_broker.create_topic(), dev_broker.create_topic(), unique("group")
     produce(dev_broker, source, numbered(0, 1000))
-    slow = {"python": {"script": 'import time\nprint("working")\ntime.sleep(0.1)\nroot = -this'}}
+    slow = {"python": {"script": 'import time\nprint("working")\ntime.sleep(600)\nroot = -this'}}
     reader, output = kafka_input(dev_broker, source, consumer_group=group), kafka_output(dev_broker, sink)
     process = start_config(stream(reader, slow, output=output, shutdown_timeout="2s"))
     wait_until(lambda: "working" in log(process))

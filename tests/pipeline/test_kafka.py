@@ -59,11 +59,11 @@ def test_keys_headers_and_tombstones_survive(dev_broker):
 def test_avro_keeps_types_and_a_bad_record_is_a_dead_letter(dev_broker, registry_url):
     topic, letters = dev_broker.create_topic(), []
     records = [{"at": datetime(2026, 1, 2, tzinfo=UTC), "raw": b"\xff"}, None]
+    produce(dev_broker, topic, [b"not avro"])
     sink = KafkaSink(dev_broker.address, topic, registry_url=registry_url, value_schema=SCHEMA)
     collect(records, sinks=[sink])
     with pytest.raises(SinkError, match="at"):
         collect([{"at": [], "raw": None}], sinks=[sink])
-    produce(dev_broker, topic, [b"not avro"])
 
     pipeline, out = build(to_end(dev_broker, topic, registry_url=registry_url))
     with pytest.raises(SourceError, match="KafkaSource"):

@@ -1,0 +1,74 @@
+package delivery
+
+import (
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+// maxGatheredBytes bounds what one input reads on for batches that are being gathered. A policy with only a `period` would
+// otherwise gather a whole backlog.
+const maxGatheredBytes = 256 << 20
+
+// Hold tells the inputs of some messages that these will not be acknowledged until more have come, so that an input which
+// limits what it has in flight reads on.
+//
+// release asks the holder to send on what it has, and must not block. It is nil for a window of time, which cannot do so
+// and must get all of its messages however many they are.
+func Hold(messages service.MessageBatch, release func()) {
+	for _, b := range sourceBatches(messages) {
+		source := b.replayer.source
+		if source.rules.OnHold == nil || b.rejected.Load() {
+			continue
+		}
+		if release != nil && !source.reserveGathered(b) {
+			release()
+			continue
+		}
+		source.rules.OnHold(b.origins[0].message, release)
+	}
+}
+
+// reserveGathered counts a batch towards maxGatheredBytes until it ends, and reports whether there was room.
+func (s *source) reserveGathered(b *trackedBatch) bool {
+	s.replayer.mutex.Lock()
+	defer s.replayer.mutex.Unlock()
+	if b.gatheredBytes == 0 && !b.finished.Load() {
+		if s.replayer.gatheredBytes >= maxGatheredBytes {
+			return false
+		}
+		for _, o := range b.origins { // All of it stays in memory, even if only a part is held.
+			b.gatheredBytes += messageSize(o.message)
+		}
+		s.replayer.gatheredBytes += b.gatheredBytes
+	}
+	return true
+}
+
+// sourceBatches returns the batches in which inputs gave some messages. It leaves out what has passed a buffer.
+func sourceBatches(messages service.MessageBatch) (batches []*trackedBatch) {
+	var last []*origin
+	for _, message := range messages {
+		origins := originsOf(message)
+		if areShared(origins, last) {
+			continue
+		}
+		if last = origins; len(origins) != 1 || !feedsPipeline(origins[0]) {
+			origins = nearest(message, feedsPipeline)
+		}
+		for _, o := range origins {
+			if (len(batches) == 0 || batches[len(batches)-1] != o.batch) && o.source() != nil {
+				batches = append(batches, o.batch)
+			}
+		}
+	}
+	if len(batches) > 2 {
+		seen := make(map[*trackedBatch]bool, len(batches))
+		batches = slices.DeleteFunc(batches, func(b *trackedBatch) bool {
+			isRepeat := seen[b]
+			seen[b] = true
+			return isRepeat
+		})
+	}
+	return batches
+}
