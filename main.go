@@ -10,6 +10,7 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/amqp"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/buffers"
+	_ "github.com/rp-connect-python/rp-connect-python/connectors/filecache"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/files"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/kafka"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/prometheus"

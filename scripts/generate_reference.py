@@ -18,6 +18,7 @@ COMPONENTS = {
     "processors": ["python", "schema_registry_decode", "schema_registry_encode"],
     "outputs": ["python", "file", "stdout", "redpanda kafka_franz", "amqp_0_9"],
     "scanners": ["lines", "batched_lines", "csv", "json_documents", "json_array"],
+    "caches": ["file"],
     "metrics": ["prometheus"],
 }
 
