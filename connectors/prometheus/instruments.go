@@ -35,17 +35,25 @@ type instruments struct {
 	log     *service.Logger
 
 	mu       sync.Mutex
-	kinds    map[string]kind                  // by name
-	vectors  map[string]*prometheus.MetricVec // by name and sorted labels
+	families map[string]*family // by name
 	reported map[string]bool
+}
+
+type family struct {
+	kind    kind
+	vectors map[string]*vector // by sorted labels
+}
+
+type vector struct {
+	*prometheus.MetricVec
+	members map[prometheus.Metric]bool
 }
 
 func newInstruments(t timings, log *service.Logger) *instruments {
 	return &instruments{
 		timings:  t,
 		log:      log,
-		kinds:    map[string]kind{},
-		vectors:  map[string]*prometheus.MetricVec{},
+		families: map[string]*family{},
 		reported: map[string]bool{},
 	}
 }
@@ -55,8 +63,10 @@ func (in *instruments) Describe(chan<- *prometheus.Desc) {}
 func (in *instruments) Collect(metrics chan<- prometheus.Metric) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, vector := range in.vectors {
-		vector.Collect(metrics)
+	for _, f := range in.families {
+		for _, v := range f.vectors {
+			v.Collect(metrics)
+		}
 	}
 }
 
@@ -96,42 +106,70 @@ func (in *instruments) NewTimerCtor(name string, labels ...string) service.Metri
 // series returns a function that finds the metric for some label values, or nil if there can be none.
 func (in *instruments) series(k kind, name string, labels []string) func([]string) prometheus.Metric {
 	name, labels = legalName(name, illegalInName), legalLabels(k, labels)
-	sorted := slices.Sorted(slices.Values(labels))
-	vector, err := in.vector(k, name, sorted)
 	return func(values []string) prometheus.Metric {
-		problem := err
-		if problem == nil && len(values) != len(labels) {
-			problem = fmt.Errorf("it has %d labels, and got %d values", len(labels), len(values))
-		}
-		var metric prometheus.Metric
-		if problem == nil {
-			ordered := make([]string, len(values))
-			for i, label := range labels {
-				ordered[slices.Index(sorted, label)] = strings.ToValidUTF8(values[i], "\uFFFD")
-			}
-			metric, problem = vector.GetMetricWithLabelValues(ordered...)
-		}
-		if problem != nil {
-			in.reportOnce(fmt.Sprintf("The %s %s is left out: %v", k, name, problem))
-			return nil
+		metric, err := in.find(k, name, labels, values)
+		if err != nil {
+			in.reportOnce(fmt.Sprintf("The %s %s is left out: %v", k, name, err))
 		}
 		return metric
 	}
 }
 
-func (in *instruments) vector(k kind, name string, labels []string) (*prometheus.MetricVec, error) {
+func (in *instruments) find(k kind, name string, labels, values []string) (prometheus.Metric, error) {
+	if len(values) != len(labels) {
+		return nil, fmt.Errorf("it has %d labels, and got %d values", len(labels), len(values))
+	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if first, known := in.kinds[name]; known && first != k {
-		return nil, fmt.Errorf("a %s has that name", first)
+	f := in.families[name]
+	if f == nil {
+		f = &family{kind: k, vectors: map[string]*vector{}}
+		in.families[name] = f
 	}
-	in.kinds[name] = k
+	if f.kind != k {
+		return nil, fmt.Errorf("a %s has that name", f.kind)
+	}
+	labels, values = sortedByLabel(labels, values)
+	key := strings.Join(labels, " ")
+	if f.vectors[key] == nil {
+		f.vectors[key] = &vector{in.newVector(k, name, labels), map[prometheus.Metric]bool{}}
+	}
+	metric, err := f.vectors[key].GetMetricWithLabelValues(values...)
+	if err == nil {
+		f.vectors[key].members[metric] = true
+	}
+	return metric, err
+}
 
-	key := name + " " + strings.Join(labels, " ")
-	if in.vectors[key] == nil {
-		in.vectors[key] = in.newVector(k, name, labels)
+// Remove forgets a series, and with the last one its name. It is called when a stream has been deleted.
+func (in *instruments) Remove(k, name string, labels, values []string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	name = legalName(name, illegalInName)
+	f := in.families[name]
+	if f == nil || f.kind != kind(k) {
+		return
 	}
-	return in.vectors[key], nil
+	labels, values = sortedByLabel(legalLabels(f.kind, labels), values)
+	key := strings.Join(labels, " ")
+	if v := f.vectors[key]; v != nil {
+		metric, _ := v.GetMetricWithLabelValues(values...)
+		v.DeleteLabelValues(values...)
+		if delete(v.members, metric); len(v.members) == 0 {
+			delete(f.vectors, key)
+		}
+	}
+	if len(f.vectors) == 0 {
+		delete(in.families, name)
+	}
+}
+
+func sortedByLabel(labels, values []string) (sortedLabels, sortedValues []string) {
+	sortedLabels, sortedValues = slices.Sorted(slices.Values(labels)), make([]string, len(values))
+	for i, label := range labels {
+		sortedValues[slices.Index(sortedLabels, label)] = strings.ToValidUTF8(values[i], "\uFFFD")
+	}
+	return sortedLabels, sortedValues
 }
 
 func (in *instruments) newVector(k kind, name string, labels []string) *prometheus.MetricVec {

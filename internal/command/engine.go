@@ -15,6 +15,7 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 	"github.com/rp-connect-python/rp-connect-python/internal/launch"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
+	"github.com/rp-connect-python/rp-connect-python/internal/series"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
@@ -25,6 +26,7 @@ func Run(version string, commands ...*cli.Command) int {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
+	series.Install()
 	ctx := &enginefix.CLIContext{Context: context.Background()}
 	var builder *service.CLIOptBuilder
 	var servesStreams bool
@@ -47,7 +49,8 @@ func Run(version string, commands ...*cli.Command) int {
 			}
 			return delivery.Enforce(conf)
 		}),
-		service.CLIOptOnStreamStart(func(*service.RunningStreamSummary) error {
+		service.CLIOptOnStreamStart(func(summary *service.RunningStreamSummary) error {
+			series.Watch(summary)
 			launch.Started()
 			lifecycle.Listen(servesStreams)
 			ctx.AfterSubscribing(lifecycle.RepeatSignal)

@@ -22,7 +22,7 @@ type Host struct {
 	// End says that an input's source has ended, with the text of its failure if it had one.
 	End func(failure string)
 
-	metrics sync.Map // By kind, name and label names, each a recorder.
+	metrics recorders
 }
 
 var (
