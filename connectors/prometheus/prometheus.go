@@ -34,7 +34,7 @@ func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
 		Summary("Serves metrics to Prometheus at `/metrics` and `/stats` of the HTTP server. It is the default exporter.").
 		Description("A character that Prometheus does not allow in a name becomes `_`. A label whose name is taken "+
-			"(the engine adds `label` and `path`; timings use `quantile` and `le`) gets the prefix `exported_`.").
+			"(the engine adds `label` and `path`; timings use `quantile` and `le`; a push adds `job` and `instance`) gets the prefix `exported_`.").
 		Fields(
 			service.NewBoolField(fieldHistograms).
 				Description("Export timings as histograms, in seconds. Otherwise they are summaries, in nanoseconds.").

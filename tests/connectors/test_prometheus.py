@@ -1,11 +1,13 @@
 import base64
 import http.server
+import os
 import threading
 import urllib.request
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.pushgateway_server import pushgateway
 from tests.support import is_listening
 
 TEXT = 'a "quoted" \\ line\nbreak'
@@ -32,6 +34,13 @@ def samples(text):
         for sample in family.samples:
             found.setdefault(sample.name, []).append(sample)
     return found
+
+
+@pytest.fixture(autouse=True)
+def own_cache_directory(monkeypatch, tmp_path):
+    """Where the ids of instances are kept."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("HOME", str(tmp_path / "cache"))
 
 
 @pytest.fixture
@@ -92,14 +101,60 @@ def test_metrics_are_pushed_at_shutdown(run_config, gateway):
     run_config(config(push_url=f"http://{gateway.address}", push_job_name="night", push_basic_auth=login), "one\n")
 
     ((path, authorization, body),) = gateway.pushes
-    assert path == "/metrics/job/night"
+    assert path.startswith("/metrics/job/night/instance/")
     assert authorization == "Basic " + base64.b64encode(b"ada:s3cret").decode()
     assert b"queue_depth" in body
 
 
+def test_copies_push_apart_and_a_later_run_takes_an_idle_ones_place(
+    start_config, run_config, gateway, wait_until, tmp_path
+):
+    def paths():
+        return {path for path, _, _ in gateway.pushes}
+
+    def age_the_ids():
+        for path in (tmp_path / "cache").rglob("push/*/*"):
+            os.utime(path, (0, 0))
+
+    pushing = config(push_url=gateway.address)
+    running = start_config(pushing)
+    running.send("one\n")
+    wait_until(running.output)
+    age_the_ids()
+    for _ in range(2):
+        run_config(pushing, "one\n")
+    running.stop()
+    assert len(paths()) == 3
+
+    age_the_ids()
+    run_config(pushing, "one\n")
+    assert (len(gateway.pushes), len(paths())) == (4, 3)
+
+    run_config(config(push_url=gateway.address, push_instance="pod-7"), "one\n")
+    assert gateway.pushes[-1][0] == "/metrics/job/benthos_push/instance/pod-7"
+
+
+@pytest.mark.full
+def test_a_real_gateway_keeps_each_copy_and_labels_named_like_its_own(run_config, tmp_path):
+    labels = {"job": "${! content() }", "instance": "db1", "exported_job": "taken"}
+    with pushgateway(tmp_path) as url:
+        pushing = config(push_url=url, push_job_name="night")
+        pushing["pipeline"] = {"processors": [{"metric": {"type": "counter", "name": "done", "labels": labels}}]}
+        for work in ("bake", "pack"):
+            assert "Failed to push" not in run_config(pushing, f"{work}\n").stderr
+        with urllib.request.urlopen(f"{url}/metrics") as response:
+            done = samples(response.read().decode())["done_total"]
+    names = ("job", "exported_job", "exported_exported_job", "exported_instance")
+    assert sorted([each.labels[name] for name in names] for each in done) == [
+        ["night", "taken", work, "db1"] for work in ("bake", "pack")
+    ]
+
+
 def test_pushes_go_on_after_a_refusal_and_keep_the_password_out_of_the_log(start_config, gateway, wait_until):
     gateway.status = 500
-    engine = start_config(config(push_url=f"http://ada:s3cret@{gateway.address}", push_interval="20ms"))
+    engine = start_config(
+        config(push_url=f"http://ada:s3cret@{gateway.address}", push_interval="20ms", push_instance="")
+    )
     wait_until(lambda: len(gateway.pushes) >= 3)
 
     assert gateway.pushes[0][:2] == ("/metrics/job/benthos_push", "Basic " + base64.b64encode(b"ada:s3cret").decode())
