@@ -99,7 +99,7 @@ class Counter(_Metric):
         step = _number(amount, "a counter's step")
         if not 0 <= step < math.inf:
             raise ValueError(f"a counter can only grow, by a finite step: got {amount!r}")
-        host.current().measure(self._series, step)
+        host.measure(self._series, step)
 
 
 class Gauge(_Metric):
@@ -108,7 +108,7 @@ class Gauge(_Metric):
     __slots__ = ()
 
     def set(self, value: float) -> None:
-        host.current().measure(self._series, _number(value, "a gauge's value"))
+        host.measure(self._series, _number(value, "a gauge's value"))
 
 
 class Timer(_Metric):
@@ -126,7 +126,7 @@ class Timer(_Metric):
 
     def __exit__(self, *exception: object) -> None:
         start = self._starts.pop(sys._getframe(1), None) or self._starts.popitem()[1]
-        host.current().measure(self._series, float(time.perf_counter_ns() - start))
+        host.measure(self._series, float(time.perf_counter_ns() - start))
 
 
 class Metrics:

@@ -84,10 +84,20 @@ def find() -> Host | None:
 
 
 def current() -> Host:
+    """Return the host for a cache call."""
     host = find()
     if host is None:
-        raise RuntimeError("cache and metrics work only in code that a `python` component runs")
+        raise RuntimeError(
+            "a cache belongs to the engine, and no `python` component is running this code. From a test, use "
+            "rp_connect.testing.run_config, or run_processor(..., resources={'cache_resources': [...]})"
+        )
     return host
+
+
+def measure(series: tuple[str, ...], value: float) -> None:
+    """Record a value. With no engine, as when a test calls a function, there is nowhere for it to go."""
+    if host := find():
+        host.measure(series, value)
 
 
 def connect(transport: Transport) -> None:
