@@ -7,8 +7,27 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from rp_connect._message import Message
+from rp_connect._runtime.snapshot import snapshot
 from rp_connect._runtime.source_thread import needs_own_thread
 from rp_connect._runtime.sources import Source
+
+
+def _as_read(item: Any) -> Any:
+    if type(item) is not Message:
+        return snapshot(item)
+    copy = Message(snapshot(item._value), snapshot(item.metadata))
+    copy._item, copy.error = item._item, item.error
+    return copy
+
+
+def _has_changed(item: Any, as_read: Any) -> bool:
+    if type(item) is Message:  # Its own `==` would encode the value.
+        item, as_read = ([each._item, each._value, each.metadata] for each in (item, as_read))
+    try:
+        return bool(item != as_read)
+    except Exception:  # An array has taken the place of another.
+        return True
 
 
 class Ledger:
@@ -19,14 +38,15 @@ class Ledger:
         """Numbers, each with the text of its rejection, that the source has yet to hear."""
         self._source = source
         self._report = report
-        self._items: dict[int, Any] = {}
+        self._items: dict[int, tuple[Any, Any]] = {}
+        """Each item, and a copy of it as it was read."""
         self._count = 0
         self._turn = threading.Lock()
         self._progress = threading.Condition()
         self._is_tied_to_thread = False
 
     def add(self, item: Any) -> None:
-        self._items[self._count] = item
+        self._items[self._count] = item, _as_read(item)
         self._count += 1
 
     def reject_the_rest(self, reason: str) -> None:
@@ -66,9 +86,12 @@ class Ledger:
 
     def _tell_first(self) -> Any:
         number, error = self.outcomes[0]
+        item, as_read = self._items[number]
+        if as_read is not item and _has_changed(item, as_read):
+            item = as_read  # The source has used it again, and would else acknowledge a later message.
         if error is None:
-            return self._source.ack and self._source.ack(self._items[number])
-        return self._source.nack and self._source.nack(self._items[number], error)
+            return self._source.ack and self._source.ack(item)
+        return self._source.nack and self._source.nack(item, error)
 
     def _forget_first(self) -> None:
         del self._items[self.outcomes[0][0]]  # First, or `reject_the_rest` could find an item without its outcome.

@@ -11,6 +11,7 @@ from typing import Any
 from rp_connect._root import Root, without_roots
 from rp_connect._runtime.frames import live_objects
 from rp_connect._runtime.namespace import MODULE_PREFIX
+from rp_connect._runtime.snapshot import snapshot
 from rp_connect._runtime.values import encode_json, to_content
 
 _EXACT_IN_JSON = frozenset({str, bool, type(None)})
@@ -54,7 +55,7 @@ def as_live(value: Any) -> Any:
         value = without_roots(value)
     if type(value) is bytes:
         return ((..., "bytes", value),)
-    return encode_json(value) if _survives_json(value, _MAX_DEPTH) else Held(value)
+    return encode_json(value) if _survives_json(value, _MAX_DEPTH) else Held(snapshot(value))
 
 
 def _survives_json(value: Any, depth: int) -> bool:
