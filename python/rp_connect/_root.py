@@ -82,6 +82,7 @@ class _Unattached(Root):
     __slots__ = ()
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        hash(key)  # A store that fails must attach nothing.
         parent, name = self._rp_home
         object.__setattr__(self, "__class__", Root)
         del self._rp_home
@@ -94,6 +95,13 @@ class _Unattached(Root):
 
     def __setattr__(self, key: str, value: Any) -> None:
         self[key] = value
+
+    def _lacks_value(self, other: Any) -> Any:
+        raise KeyError(self._rp_home[1])
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _lacks_value
+    __iand__ = __ixor__ = __ilshift__ = __irshift__ = __imatmul__ = _lacks_value
+    del _lacks_value
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """``root.items`` is a key, and yet ``root.items()`` can only mean a dict's method."""

@@ -9,6 +9,8 @@ import textwrap
 
 import pytest
 
+from rp_connect import Message, Root
+
 KEYS = ["a", "b", "items", "é"]
 
 
@@ -129,3 +131,66 @@ def test_paths_on_root_give_what_dicts_would(run_script):
         assert outcomes(run_script(ours, this)) == expected, ours
         # Code that calls `locals` could reach anything, so it is compiled without shortcuts.
         assert outcomes(run_script(f"{ours}\nlocals()", this)) == expected, ours
+
+
+def risky_writer(rng):
+    """Return a script whose stores into `root` may fail, and which goes on."""
+    keys = ["'a'", "'b'", "this['k']", "this['k'][:1]", "this['absent']", "[]", "1 // 0", "(1, [])"]
+    lines = []
+    for number in range(rng.randint(1, 4)):
+        steps = [rng.choice([".a", ".b", ".c", f"[{rng.choice(keys)}]"]) for _ in range(rng.randint(1, 4))]
+        operator = rng.choice(["="] * 6 + ["+="])
+        lines += [f"try: root{''.join(steps)} {operator} {number}", "except Exception as e: seen.append(type(e))"]
+    return "\n".join(["seen = []", *lines, "meta['seen'] = str(seen)"])
+
+
+def test_a_store_that_fails_leaves_what_a_plain_root_would(run_script):
+    rng, this = random.Random(3), {"k": "ab"}
+    for _ in range(150):
+        script = risky_writer(rng)
+        names = {"this": this, "root": Root(), "meta": {}}
+        exec(script, names)
+        expected = names["root"].to_dict()
+        assert "{}" not in str(expected)[1:], script
+        for ours, untouched in ((script, this), (f"{script}\nlocals()", this), (f"root = {{}}\n{script}", {})):
+            (made,) = run_script(ours, this)
+            assert (made.value, made.metadata, made.error) == (expected or untouched, names["meta"], None), ours
+
+
+def test_an_operator_on_a_missing_key_is_a_key_error_at_any_depth(run_script):
+    script = """
+        for word in ["a", "b", "a"]:
+            try:
+                root.counts[word] += 1
+            except KeyError:
+                root.counts[word] = 1
+        root.more |= {"c": 1}
+    """
+    assert outcomes(run_script(script)) == ['{"counts": {"a": 2, "b": 1}, "more": {"c": 1}}']
+
+
+METADATA_LINES = [
+    "out.append(meta.get(KEY))",
+    "out.append(meta[KEY])",
+    "out.append(KEY in meta)",
+    "out.append(metadata(KEY, 0))",
+    "out.append(content().decode())",
+    "out.append(error())",
+    "meta[KEY] = 7",
+    "meta[KEY] = None",
+    "meta[KEY] = metadata('a')",
+    "meta[KEY] += meta[KEY]",
+    "meta[KEY].append(1)",
+    "metadata(KEY).append(2)",
+    "del meta[KEY]",
+]
+
+
+def test_sending_only_some_metadata_changes_nothing(run_script):
+    rng = random.Random(4)
+    messages = [Message({}, {"a": 1, "b": [0], "c": "text"}), Message({}, {"a": [5]}), Message("not JSON")]
+    for _ in range(120):
+        lines = [line.replace("KEY", repr(rng.choice("abd"))) for line in rng.sample(METADATA_LINES, rng.randint(1, 3))]
+        steps = [f"try: {line}\nexcept Exception as e: out.append(repr(e))" for line in lines]
+        script = "\n".join(["out = []", *steps, "root = out"])
+        assert run_script(script, *messages) == run_script(f"{script}\nlocals()", *messages), script

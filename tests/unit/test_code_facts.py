@@ -133,3 +133,35 @@ def test_only_a_processor_under_batch_makes_rows(function_facts):
     assert function_facts(source, kind="processor", batch=True)["makes_rows"] is True
     assert function_facts(source, kind="output", batch=True)["makes_rows"] is False
     assert facts(kind="processor", script="root = this")["makes_rows"] is False
+
+
+@pytest.mark.parametrize(
+    ("init", "is_projected"),
+    [
+        ("", True),
+        ("import json, re, sqlite3, sys\nfrom datetime import date\nimport numpy\nfrom rp_connect import cache", True),
+        ("import urllib.parse\ndef terms(url): return urllib.parse.urlparse(url).query, vars(url)", True),
+        ("import plain_helper", True),
+        ("import pandas", False),
+        ("def later():\n  import not_installed", False),
+        ("import sys\ndef peek(): return sys._getframe(1).f_locals", False),
+    ],
+)
+def test_only_code_that_can_be_seen_from_outside_loses_its_shortcuts(init, is_projected, tmp_path, monkeypatch):
+    (tmp_path / "plain_helper.py").write_text("import math\ndef area(r): return math.pi * r * r")
+    monkeypatch.syspath_prepend(tmp_path)
+    worker = make_worker(next(_ids), Spec(_DEFAULTS | {"init": init, "script": "print(this['a'])"}))
+    try:
+        worker.load()
+        worker.open()
+        assert (worker.handler._decode(b'{"a": 1, "b": 2}') == {"a": 1}) is is_projected
+    finally:
+        worker.release()
+    assert facts(init=init, script="print(meta['a'])")["keys"] == (["a"] if is_projected else None)
+
+
+def test_words_in_a_log_line_do_not_change_what_a_script_is_taken_to_do():
+    script = "import pandas\nlog.info('%d messages in the root, and no error in the content', len(this))"
+    for batch in (False, True):
+        found = facts(kind="processor", script=script, batch=batch)
+        assert [found[name] for name in ("parses", "content", "metadata", "makes_rows")] == [True, False, False, False]

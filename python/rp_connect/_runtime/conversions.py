@@ -79,6 +79,7 @@ def _missing(value: Any) -> None:
 _BY_NAME: dict[str, Converter] = {
     "rp_connect.Root": vars,
     "builtins.dict": lambda value: dict(value.items()),
+    "builtins.frozendict": dict,
     "builtins.list": list,
     "builtins.tuple": list,
     "builtins.set": list,

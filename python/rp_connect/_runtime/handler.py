@@ -49,6 +49,6 @@ class Handler:
         """Whether the code is sure to look at a message's error flag."""
         self.may_give_result = True
         self.may_read_bytes = False
-        """Whether the code is given Messages, and may read them by other means than their `value`."""
+        """Whether the code may do without the values that it is given, as by reading a Message's `content`."""
         self.connect: Callable[[], Any] | None = None
         self.close: Callable[[], Any] | None = None

@@ -16,6 +16,7 @@ from typing import Any
 from rp_connect._message import Message
 from rp_connect._runtime.conversions import classify
 from rp_connect._runtime.errors import StartError
+from rp_connect._runtime.exposure import Exposure
 from rp_connect._runtime.syntax import Uses, compiling_again
 
 # From Python 3.14 a signature evaluates every annotation, even one whose name is imported only for a type checker.
@@ -84,14 +85,18 @@ def only_returns_none(target: Any) -> bool:
     code = getattr(_function_behind(target), "__code__", None)
     if code is None or code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR):
         return False
-    gives_none = [
-        now.argval is None
-        if now.opname == "RETURN_CONST"
-        else before.opname == "LOAD_CONST" and before.argval is None and not now.is_jump_target
-        for before, now in itertools.pairwise(dis.get_instructions(code))
-        if now.opname in ("RETURN_VALUE", "RETURN_CONST")
-    ]
-    return bool(gives_none) and all(gives_none)
+    return _exits(code) == _exits((lambda: None).__code__)  # The opcodes for that differ from one Python to the next.
+
+
+def _exits(code: CodeType) -> set[tuple[str, Any]]:
+    """Return, for each way of returning, the instruction that gives the value."""
+    exits = set()
+    instructions = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
+    for before, now in itertools.pairwise(instructions):
+        if now.opname.startswith("RETURN_") and now.opname != "RETURN_GENERATOR":
+            source = now if now.arg is not None or now.is_jump_target else before
+            exits.add((source.opname, source.argrepr))
+    return exits
 
 
 def uses(target: Any) -> Uses | None:
@@ -112,8 +117,10 @@ def uses(target: Any) -> Uses | None:
     place = code.co_name, code.co_firstlineno
     for node in ast.walk(ast.Module([top for top in tree.body if top.lineno <= place[1]][-1:], [])):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and (node.name, node.lineno) == place:
-            found = Uses(node.body)
-            found.lasting = found.declared | ({"len"} & function.__globals__.keys())
+            exposure = Exposure([tree], packages=[function.__globals__.get("__package__")]).with_imports()
+            outer = [*function.__globals__, *code.co_freevars, *code.co_varnames]
+            found = Uses(node.body, outer=outer, exposure=exposure)
+            found.lasting = found.declared
             return found
     return None
 

@@ -24,7 +24,7 @@ def decoder_for(uses: Uses, variable: str, escaping: Iterable[str] = (), *, batc
 
     ``escaping`` are variables that are read from outside the code. Under ``batch`` the variable is a list of messages.
     """
-    shape = ALL if uses.reflects or not values.HAS_MSGSPEC else _of_variable(uses, variable, tuple(escaping))
+    shape = _of_variable(uses, variable, tuple(escaping)) if uses.is_all_visible and values.HAS_MSGSPEC else ALL
     if batch:
         shape = shape[0] if isinstance(shape, list) else ALL
     if not isinstance(shape, dict):
@@ -32,9 +32,16 @@ def decoder_for(uses: Uses, variable: str, escaping: Iterable[str] = (), *, batc
     import msgspec
 
     try:
-        return msgspec.json.Decoder(_annotation(shape)).decode
+        parse = msgspec.json.Decoder(_annotation(shape)).decode
     except (TypeError, ValueError):  # A key that msgspec cannot match.
         return values.fast_decode
+
+    def decode(content: bytes) -> Any:
+        if not content.isascii():
+            content.decode()  # msgspec does not check that the text which it skips is UTF-8.
+        return parse(content)
+
+    return decode
 
 
 def _of_variable(uses: Uses, name: str, visiting: tuple[str, ...]) -> Shape:
@@ -68,7 +75,7 @@ def _of_expression(uses: Uses, node: ast.AST, visiting: tuple[str, ...]) -> Shap
         case ast.For(target=ast.Name(id=name)) | ast.comprehension(target=ast.Name(id=name)) if parent.iter is node:
             items = ALL if _in_class(uses, parent) else _of_variable(uses, name, visiting)
             return [items] if isinstance(items, dict) else ALL
-        case ast.Call(func=ast.Name(id="len"), args=[_]) if "len" not in uses.bound | uses.lasting:
+        case ast.Call(func=ast.Name(id="len"), args=[_]) if uses.is_builtin("len") and "*" not in uses.bound:
             return [NOTHING]
     return ALL
 

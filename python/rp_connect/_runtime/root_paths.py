@@ -27,8 +27,39 @@ class _Attributes:
         delattr(self.target, key)
 
 
+class _Missing:
+    """A level that a dict lacks. It is made only once the store into it is sure to succeed, as a Root's is."""
+
+    __slots__ = ("key", "parent")
+
+    def __init__(self, parent: Any, key: Any) -> None:
+        hash(key)
+        self.parent, self.key = parent, key
+
+    def __getitem__(self, key: Any) -> Any:
+        return {}[key]  # An operator like += finds no value here.
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        hash(key)
+        self.make()[key] = value
+
+    def make(self) -> Any:
+        parent = self.parent
+        return (parent.make() if type(parent) is _Missing else parent).setdefault(self.key, {})
+
+
+class _Index:
+    """Gives what is between the brackets as a value, though it has slices."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return index
+
+
+_KEYED = (dict, Root, _Missing)
+
+
 def _keyed(target: Any) -> Any:
-    return target if isinstance(target, dict | Root) else _Attributes(target)
+    return target if isinstance(target, _KEYED) else _Attributes(target)
 
 
 def _read(target: Any, key: str) -> Any:
@@ -45,6 +76,17 @@ def _item_level(target: Any, key: Any) -> Any:
     return target.setdefault(key, {}) if type(target) is dict else target[key]
 
 
+def _deferred_attribute_level(target: Any, key: str) -> Any:
+    if isinstance(target, dict):
+        return target[key] if key in target else _Missing(target, key)
+    return _Missing(target, key) if type(target) is _Missing else _attribute_level(target, key)
+
+
+def _deferred_item_level(target: Any, key: Any) -> Any:
+    is_missing = key not in target if type(target) is dict else type(target) is _Missing
+    return _Missing(target, key) if is_missing else target[key]
+
+
 HELPERS = {
     "_rp_type": type,
     "_rp_dict": dict,
@@ -53,6 +95,9 @@ HELPERS = {
     "_rp_read": _read,
     "_rp_attribute_level": _attribute_level,
     "_rp_item_level": _item_level,
+    "_rp_deferred_attribute_level": _deferred_attribute_level,
+    "_rp_deferred_item_level": _deferred_item_level,
+    "_rp_index": _Index(),
 }
 
 
@@ -64,7 +109,7 @@ def only_written(uses: Uses) -> bool:
             node = parent
         if not uses.is_only_stored(node):
             return False
-    return not uses.reflects
+    return uses.is_all_visible
 
 
 def _starts_at_root(node: ast.AST) -> bool:
@@ -73,10 +118,19 @@ def _starts_at_root(node: ast.AST) -> bool:
     return isinstance(node, ast.Name) and node.id == "root"
 
 
+def _has_computed_key(node: ast.AST) -> bool:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Constant):
+            return True
+        node = node.value
+    return False
+
+
 class RootPaths(ast.NodeTransformer):
     """Rewrites each path of attributes and keys that starts at ``root``."""
 
     def __init__(self, uses: Uses) -> None:
+        self._augmented: ast.AST | None = None
         self._store_target = "ROOT if _rp_type(ROOT) is _rp_dict else _rp_keyed(ROOT)"
         if not only_written(uses):
             self._store_target = f"ROOT.__dict__ if _rp_type(ROOT) is _rp_Root else {self._store_target}"
@@ -90,6 +144,14 @@ class RootPaths(ast.NodeTransformer):
         function.value, node.func = node.func, function
         return node
 
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        self._augmented = node.target
+        return self.generic_visit(node)
+
+    def _may_fail(self, target: ast.AST) -> bool:
+        """Whether a store can raise after it has found a level to be missing."""
+        return target is self._augmented or _has_computed_key(target)
+
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if not _starts_at_root(node):
             return self.generic_visit(node)
@@ -98,10 +160,10 @@ class RootPaths(ast.NodeTransformer):
             return expression("_rp_read(BASE, KEY)", node, BASE=self.visit(node.value), KEY=key)
         if isinstance(node.ctx, ast.Del):
             target = expression("_rp_keyed(BASE)", node, BASE=self.visit(node.value))
-        elif isinstance(node.value, ast.Name):
+        elif isinstance(node.value, ast.Name) and node is not self._augmented:
             target = expression(self._store_target, node, ROOT=node.value)
         else:
-            level = self._level(node.value)
+            level = self._level(node.value, deferred=self._may_fail(node))
             template = "_rp_level if _rp_type(_rp_level := LEVEL) is _rp_dict else _rp_keyed(_rp_level)"
             target = expression(template, node, LEVEL=level)
         return ast.copy_location(ast.Subscript(target, key, node.ctx), node)
@@ -109,17 +171,18 @@ class RootPaths(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         if not _starts_at_root(node) or not isinstance(node.ctx, ast.Store):
             return self.generic_visit(node)
-        node.value, node.slice = self._level(node.value), self.visit(node.slice)
+        node.value, node.slice = self._level(node.value, deferred=self._may_fail(node)), self.visit(node.slice)
         return node
 
-    def _level(self, node: ast.expr) -> ast.expr:
-        """Return an expression for a level on the way to a store, which makes the level if it is missing."""
-        if isinstance(node, ast.Attribute):
-            key = ast.copy_location(ast.Constant(node.attr), node)
-            return expression("_rp_attribute_level(BASE, KEY)", node, BASE=self._level(node.value), KEY=key)
-        if not isinstance(node, ast.Subscript):
+    def _level(self, node: ast.expr, *, deferred: bool) -> ast.expr:
+        """Return an expression for a level on the way to a store. A missing one is made at once, or by the store."""
+        if not isinstance(node, ast.Attribute | ast.Subscript):
             return node
-        base, index = self._level(node.value), self.visit(node.slice)
-        if any(isinstance(part, ast.Slice | ast.Starred) for part in ast.walk(index)):
-            return ast.copy_location(ast.Subscript(base, index, ast.Load()), node)
-        return expression("_rp_item_level(BASE, KEY)", node, BASE=base, KEY=index)
+        base, prefix = self._level(node.value, deferred=deferred), "_rp_deferred" if deferred else "_rp"
+        if isinstance(node, ast.Attribute):
+            key: ast.expr = ast.copy_location(ast.Constant(node.attr), node)
+            return expression(f"{prefix}_attribute_level(BASE, KEY)", node, BASE=base, KEY=key)
+        key = self.visit(node.slice)
+        if isinstance(key, ast.Slice | ast.Tuple):
+            key = expression("_rp_index[KEY]", node, KEY=key)
+        return expression(f"{prefix}_item_level(BASE, KEY)", node, BASE=base, KEY=key)

@@ -6,9 +6,14 @@ import ast
 from collections.abc import Set
 from typing import Any
 
+from rp_connect._runtime.exposure import Exposure
 from rp_connect._runtime.syntax import SCOPES, Uses, expression, statements
 
 HELPERS = {"_rp_exec": exec, "_rp_globals": globals, "_rp_locals": locals}
+
+_FUNCTIONS = (
+    ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp,
+)  # fmt: skip
 
 
 class AsModule(ast.NodeTransformer):
@@ -43,16 +48,21 @@ class AsModule(ast.NodeTransformer):
         lines = [f"{'global' if name in self._lasting else 'nonlocal'} {name}" for name in node.names]
         return statements("\n".join(lines) if self._depth else "pass", node)
 
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.AST:
+        if not self._depth and getattr(node, "is_lazy", False):
+            node.is_lazy = 0  # type: ignore[union-attr]  # Python 3.15 allows no `lazy import` in a function.
+        return node
+
     def visit_ImportFrom(self, node: ast.ImportFrom) -> Any:
         if self._depth or node.names[0].name != "*":
-            return node
+            return self.visit_Import(node)
         return statements(f"_rp_exec({ast.unparse(node)!r}, _rp_globals())", node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         """Let ``eval(text)`` and ``globals().get(name)`` see the script's variables, from any scope."""
         self.generic_visit(node)
         match node:
-            case ast.Call(func=ast.Name(id="eval"), args=[_], keywords=[]) if self._is_builtin("eval"):
+            case ast.Call(func=ast.Name(id="eval"), args=[_], keywords=[]) if self._uses.is_builtin("eval"):
                 node.args += [self._all_names(node), expression("_rp_locals()", node)]
             case ast.Call(func=ast.Attribute(attr="get") as method) if self._is_globals(method.value):
                 method.value = self._all_names(node)
@@ -67,11 +77,8 @@ class AsModule(ast.NodeTransformer):
     def _is_globals(self, node: ast.expr) -> bool:
         match node:
             case ast.Call(func=ast.Name(id="globals")):
-                return self._is_builtin("globals")
+                return self._uses.is_builtin("globals")
         return False
-
-    def _is_builtin(self, name: str) -> bool:
-        return name not in self._uses.bound and name not in self._lasting
 
     def _all_names(self, at: ast.AST) -> ast.expr:
         self._wants_all_names = True
@@ -96,6 +103,25 @@ class AsModule(ast.NodeTransformer):
         if not self._depth:
             node.body += statements(f"__qualname__ = {node.name!r}", node)
         return node
+
+
+def show_to_inner_scopes(tree: ast.AST, variables: Set[str]) -> None:
+    """Put in each inner scope's frame the variables that its strings name, as in ``lambda df: df.query("v > @low")``.
+
+    In a module they would be among the frame's globals. A function's frame has only the outer variables that it names.
+    """
+    for node in list(ast.walk(tree)):
+        if not isinstance(node, _FUNCTIONS):
+            continue
+        named = ", ".join(sorted(filter(Exposure([node]).quotes, variables)))
+        if not named or any(isinstance(each, ast.Name) and each.id in ("locals", "vars") for each in ast.walk(node)):
+            continue
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            node.body += statements(f"if False: {named}", node)
+        elif isinstance(node, ast.Lambda):
+            node.body = expression(f"BODY if True else ({named})", node, BODY=node.body)
+        else:
+            node.generators[-1].ifs.append(expression(f"True or ({named})", node))
 
 
 class _FromOutside(ast.NodeTransformer):

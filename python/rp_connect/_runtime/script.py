@@ -19,8 +19,9 @@ from collections.abc import Container
 from typing import Any
 
 from rp_connect._runtime import root_paths
+from rp_connect._runtime.exposure import Exposure
 from rp_connect._runtime.namespace import Namespace
-from rp_connect._runtime.scoping import AsModule
+from rp_connect._runtime.scoping import AsModule, show_to_inner_scopes
 from rp_connect._runtime.script_plan import PER_MESSAGE, Plan
 from rp_connect._runtime.syntax import SCOPES, Uses, compiling_again, expression, statements
 
@@ -55,7 +56,9 @@ class Script:
         lasting |= Uses(namespace.trees["init"].body + namespace.trees["connect"].body).declared
         namespace.run(self._imports)
         imported = namespace.bound_names() - lasting
-        self.plan = Plan(self.plan.body, batch=self.plan.batch, lasting=lasting, imported=imported)
+        trees = [namespace.trees[field] for field in ("init", "connect", "script")]
+        exposure = Exposure(trees, text=str(namespace.names.get("args"))).with_imports()
+        self.plan = Plan(self.plan.body, batch=self.plan.batch, lasting=lasting, imported=imported, exposure=exposure)
 
     def define(self) -> Any:
         """Define the function in the namespace, which must have the helpers, and return it."""
@@ -121,6 +124,9 @@ class _Function:
     def _body(self, *, checked: bool) -> list[ast.stmt]:
         plan, uses = self._plan, self._uses
         tree = ast.Module(copy.deepcopy(plan.body), [])
+        variables = self._own | PER_MESSAGE | set(plan.given)
+        if uses.exposure:
+            show_to_inner_scopes(tree, variables)
         if checked:
             _CheckedThis().visit(tree)
         if plan.inlined:
@@ -129,7 +135,7 @@ class _Function:
         leave = "return" if plan.runs_on_after_return else f"return {self._result()}"
         for rewrite in (as_module, root_paths.RootPaths(uses), _Exits(leave, self._meta)):
             rewrite.visit(tree)
-        body = as_module.declarations(self._own | PER_MESSAGE | set(plan.given)) + tree.body
+        body = as_module.declarations(variables) + tree.body
         return self._as_inner_function(body) if plan.runs_on_after_return else body
 
     def _as_inner_function(self, body: list[ast.stmt]) -> list[ast.stmt]:

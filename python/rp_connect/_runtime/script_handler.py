@@ -62,7 +62,7 @@ class ScriptHandler(Handler):
         self._decode = projection.decoder_for(plan.uses, "this", escaping={"root", "meta"}, batch=plan.batch)
         self.needs = plan.needs
         self.may_give_result = plan.may_give_result()
-        self.may_read_bytes = "messages" in plan.given and not plan.uses.reads_only_values()
+        self.may_read_bytes = not plan.surely_reads_value()
         if plan.needs.errors:
             from rp_connect._runtime.flag_reads import calls_error, reads_error
 

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Set
 from typing import Any
 
+from rp_connect._runtime.exposure import Exposure
 from rp_connect._runtime.handler import Needs
 from rp_connect._runtime.syntax import Uses, own_scope
 
@@ -22,11 +23,17 @@ class Plan:
     """``lasting`` are the names of `init` and `connect`, and ``imported`` those of the imports at the script's top."""
 
     def __init__(
-        self, body: list[ast.stmt], *, batch: bool, lasting: Set[str] = frozenset(), imported: Set[str] = frozenset()
+        self,
+        body: list[ast.stmt],
+        *,
+        batch: bool,
+        lasting: Set[str] = frozenset(),
+        imported: Set[str] = frozenset(),
+        exposure: Exposure | None = None,
     ) -> None:
         self.body = body
         self.batch = batch
-        self.uses = uses = Uses(body, lasting - PER_MESSAGE)
+        self.uses = uses = Uses(body, lasting - PER_MESSAGE, outer=imported, exposure=exposure)
         top = list(own_scope(body))
         self._returns = [node for node in top if isinstance(node, ast.Return)]
         self.is_async = any(map(_awaits, top))
@@ -35,7 +42,7 @@ class Plan:
 
         taken = (lasting | imported) - PER_MESSAGE
         offered = _FOR_A_BATCH if batch else _FOR_A_MESSAGE
-        self.given = [name for name in offered if uses.mentions(name) and name not in taken]
+        self.given = [name for name in offered if uses.needs(name) and name not in taken]
         """The names to set up for each message, besides ``this`` and ``root``."""
         self.needs = self._needs()
         self.is_plain = not (batch or self.yields or {"meta", "metadata", "error"} & set(self.given))
@@ -59,13 +66,14 @@ class Plan:
         """Whether ``name`` always means our function, in a call like ``content()`` or ``metadata("key")``."""
         uses = self.uses
         is_parameter = any(isinstance(node, ast.arg) and node.arg == name for node in uses.parents)
-        if uses.reflects or is_parameter or name in uses.bound | uses.declared:
+        if not uses.is_all_visible or is_parameter or name in uses.bound | uses.declared:
             return False
         return all(_is_simple_call(uses.parents[node], node) for node in uses.names[name])
 
     def _needs(self) -> Needs:
         needs, everything = Needs(), "messages" in self.given
-        needs.value = everything or (self.uses.mentions("this") and not self._assigns_this_first())
+        is_quoted = self.uses.exposure is not None and self.uses.exposure.quotes("this")
+        needs.value = everything or is_quoted or (self.uses.mentions("this") and not self._assigns_this_first())
         needs.content = "content" in self.given or "unpickle" in self.given
         needs.errors = everything or "error" in self.given
         needs.keys = None if everything else self._metadata_keys()
@@ -81,7 +89,7 @@ class Plan:
     def _metadata_keys(self) -> list[str] | None:
         """Return the metadata keys that the script reads, or None if they could be any."""
         uses = self.uses
-        if uses.reflects:
+        if not uses.is_all_visible and (uses.needs("meta") or uses.needs("metadata")):
             return None
         keys = set()
         for node in uses.names.get("meta", ()):
@@ -98,6 +106,13 @@ class Plan:
                 case _:
                     return None
         return sorted(keys)
+
+    def surely_reads_value(self) -> bool:
+        """Whether the script's own code takes each message for JSON, whatever else it is given for others to see."""
+        uses = self.uses
+        if "messages" in self.given and uses.mentions("messages"):
+            return uses.reads_only_values()
+        return uses.mentions("this") and not self._assigns_this_first()
 
     def may_give_result(self) -> bool:
         """Whether the script has a way to replace its message, or its batch."""

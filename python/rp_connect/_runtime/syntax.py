@@ -7,7 +7,10 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rp_connect._runtime.exposure import Exposure
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
@@ -26,7 +29,18 @@ def own_scope(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
 class Uses:
     """Where each name of some code is mentioned, and what surrounds each node."""
 
-    def __init__(self, statements: list[ast.stmt], lasting: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        statements: list[ast.stmt],
+        lasting: Iterable[str] = (),
+        *,
+        outer: Iterable[str] = (),
+        exposure: Exposure | None = None,
+    ) -> None:
+        """``outer`` are other names that are bound around the code."""
+        self._shadowed = set(outer)
+        self.exposure = exposure if exposure and exposure.is_possible else None
+        """What other code may see of the variables, or None if it can see nothing."""
         self.lasting = set(lasting)
         """Names that outlive a message."""
         self.parents: dict[ast.AST, ast.AST] = {}
@@ -49,6 +63,8 @@ class Uses:
                     self.reflects |= name in _REFLECTION
                 case ast.Global(names=names) | ast.Nonlocal(names=names):
                     self.declared.update(names)
+                case ast.arg(arg=name):
+                    self._shadowed.add(name)
                 case ast.alias(name=name, asname=other):
                     self.bound.add(other or name.partition(".")[0])
                 case _ if isinstance(bound := getattr(node, "name", None) or getattr(node, "rest", None), str):
@@ -61,8 +77,21 @@ class Uses:
         }
         return "value" in read and "content" not in read
 
-    def mentions(self, *names: str) -> bool:
-        return self.reflects or any(name in self.names for name in names)
+    @property
+    def is_all_visible(self) -> bool:
+        """Whether the code does nothing to its variables but what its syntax shows. Every shortcut depends on that."""
+        return not (self.reflects or self.exposure)
+
+    def mentions(self, name: str) -> bool:
+        """Whether the code itself may use a name."""
+        return self.reflects or name in self.names
+
+    def needs(self, name: str) -> bool:
+        """Whether the code, or some that it calls, may use a name."""
+        return self.mentions(name) or bool(self.exposure and self.exposure.quotes(name))
+
+    def is_builtin(self, name: str) -> bool:
+        return name not in self.bound and name not in self.lasting and name not in self._shadowed
 
     def is_only_stored(self, node: ast.AST) -> bool:
         """Whether ``node`` is assigned to without being read."""
