@@ -9,7 +9,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-VERSIONS = ("3.12", "3.13", "3.14", "3.14t")
+VERSIONS = ("3.12", "3.13", "3.14", "3.14t", "3.15")
+WITHOUT_LIBPYTHON = ("3.15",)
+"""conda-forge has no shared library for these, so they serve only `mode: process`."""
+WITHOUT_ORJSON = ("3.14t", "3.15")
+"""orjson has no wheel for these."""
 PACKAGES = ("msgspec", "cloudpickle", "numpy", "pandas", "pyarrow", "pydantic", "requests", "Pillow")
 CACHE = Path.home() / ".cache" / "rp-connect-python" / "pythons"
 
@@ -30,11 +34,8 @@ def conda_python(version: str) -> Path:
 def _install(version: str, prefix: Path) -> None:
     if shutil.which("micromamba") is None:
         raise SystemExit(f"Python {version} is installed with micromamba, which is not on PATH")
-    if version.endswith("t"):
-        python, packages = f"python-freethreading={version[:-1]}", list(PACKAGES)
-    else:
-        # orjson has no free-threaded wheel.
-        python, packages = f"python={version}", [*PACKAGES, "orjson"]
+    python = f"python-freethreading={version[:-1]}" if version.endswith("t") else f"python={version}"
+    packages = PACKAGES if version in WITHOUT_ORJSON else (*PACKAGES, "orjson")
     shutil.rmtree(prefix, ignore_errors=True)
     for command in (
         ["micromamba", "create", "--quiet", "--yes", "--prefix", str(prefix), "--channel=conda-forge", python, "pip"],

@@ -7,8 +7,24 @@ import venv
 import pytest
 
 from rp_connect._link import Link
+from scripts.conda_python import WITHOUT_LIBPYTHON
 
 CACHES = {"cache_resources": [{"label": "memo", "memory": {"compaction_interval": "1ms"}}]}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs_no_libpython: runs on every Python, since it embeds none")
+
+
+def pytest_collection_modifyitems(items):
+    """A Python that cannot be embedded is paired only with tests of `mode: process`."""
+
+    def is_possible(item):
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        is_child = params.get("mode") == "process" or item.get_closest_marker("needs_no_libpython")
+        return is_child or params.get("python_exe") not in WITHOUT_LIBPYTHON
+
+    items[:] = filter(is_possible, items)
 
 
 @pytest.fixture(scope="module")

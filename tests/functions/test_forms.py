@@ -7,6 +7,7 @@ import pytest
 
 from rp_connect import Message
 from rp_connect.testing import ConfigError
+from scripts.conda_python import conda_python
 from tests.script_fixtures import values
 
 DECORATOR = """
@@ -156,6 +157,7 @@ def test_a_traceback_shows_the_users_file_line_and_source(run_lines, write_funct
     assert frames == [(path, "4", "return share(n)"), (path, "2", "return 1 / n")]
 
 
+@pytest.mark.needs_no_libpython
 def test_a_function_is_read_rightly_on_each_python(run_function, python_exe):
     fields = {"mode": "process", "workers": 1, "exe": python_exe}
     for source in [
@@ -165,8 +167,29 @@ def test_a_function_is_read_rightly_on_each_python(run_function, python_exe):
         "def step(n: 'str', cache: 'Missing' = None): return n if n == '1' else None",
     ]:
         assert values(run_function(source, 1, 2, **fields)) == [1], source
-    with pytest.raises(ConfigError, match="would drop every message"):
-        run_function("def step(n):\n  if n:\n    print(n)\n  else:\n    return None", **fields)
+    many_constants = "; ".join(f"print({n}.5)" for n in range(300))
+    for source in [
+        "def step(n):\n  if n:\n    print(n)\n  else:\n    return None",
+        "async def step(n):\n  try: await n\n  finally: print(n)",
+        "def step(n):\n  with n:\n    for each in n: print(each)",
+        f"def step(n):\n  'Its None comes late among its constants.'\n  {many_constants}",
+    ]:
+        with pytest.raises(ConfigError, match="would drop every message"):
+            run_function(source, **fields)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+def test_what_python_3_15_adds(run_script):
+    script = """
+        lazy import json
+        n = 1
+        lazy import math
+        lazy from os import sep
+        root = [json.dumps(n), math.floor(1.5), sep, frozendict(a=1), [*row["v"] for row in this["rows"]]]
+    """
+    made = run_script(script, {"rows": [{"v": [1, 2]}]}, mode="process", workers=1, exe=str(conda_python("3.15")))
+    assert values(made) == [["1", 1, "/", {"a": 1}, [1, 2]]]
 
 
 def test_a_function_with_no_model_starts_without_the_validators(run_function):

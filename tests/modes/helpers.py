@@ -3,6 +3,8 @@ import json
 import subprocess
 from pathlib import Path
 
+from scripts.conda_python import WITHOUT_LIBPYTHON
+
 PAGE = (Path(__file__).parents[2] / "docs" / "modes.md").read_text()
 MODES = ("global", "isolated", "isolated_legacy", "process")
 CURE = "`mode: process`"
@@ -16,6 +18,8 @@ def version_of(exe):
 
 
 def modes_of(exe):
+    if version_of(exe) in WITHOUT_LIBPYTHON:
+        return ["process"]
     return [mode for mode in MODES if (mode, version_of(exe)) != ("isolated", "3.11")]
 
 

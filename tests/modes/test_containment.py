@@ -100,6 +100,7 @@ def test_timeout_in_an_output_rejects_only_its_message(mode, run_config, tmp_pat
     assert (tmp_path / "rejected").read_text() == '"spin()"\n'
 
 
+@pytest.mark.needs_no_libpython
 def test_a_child_that_dies_flags_only_the_message_that_killed_it(python_exe, process):
     given = [1, 2, "segfault()", 3, 4, 5, "os._exit(7)", 6]
     made = process(given, python(SYNC, init=INIT, workers=2, mode="process", exe=python_exe))

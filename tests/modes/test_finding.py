@@ -46,6 +46,7 @@ def doctor(run_binary):
     return doctor
 
 
+@pytest.mark.needs_no_libpython
 def test_every_mode_sees_the_python_that_exe_gives(python_exe, process, tmp_path):
     exe = make_venv(tmp_path / "my venv", python_exe)
     (packages,) = tmp_path.glob("my venv/lib/*/site-packages")

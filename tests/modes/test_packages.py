@@ -9,7 +9,7 @@ import threading
 import pytest
 import yaml
 
-from scripts.conda_python import conda_python
+from scripts.conda_python import WITHOUT_ORJSON, conda_python
 from tests.modes.helpers import CURE, PAGE, Flagged, batches, pipeline, python, refusal, results, version_of
 
 # An expression for each package, which goes through its native code if it has any, and comes to 6.
@@ -45,7 +45,7 @@ def promised(exe, mode, workers):
     cells = {row[0]: row[header.index(COLUMNS[mode, workers])] for row in rows}
     assert list(cells) == list(USES)
     version = version_of(exe)
-    if version.endswith("t"):
+    if version in WITHOUT_ORJSON:
         del cells["orjson"]
     working = [name for name, cell in cells.items() if cell == "yes" or version in cell.split(", ")]
     return working, [name for name in cells if name not in working]

@@ -38,6 +38,7 @@ def test_a_batch_is_shared_among_the_workers_and_keeps_its_order(python_exe, mod
     assert (workers, interpreters, processes) == (3, 1 if mode == "global" else 3, 3 if mode == "process" else 1)
 
 
+@pytest.mark.needs_no_libpython
 def test_workers_run_python_at_the_same_time(python_exe, process, tmp_path):
     """Two workers take turns to count, and neither ever offers its GIL. If they shared one, they would never finish."""
     init = """
@@ -121,6 +122,7 @@ def test_reloads_use_the_same_interpreters_and_leave_no_children(python_exe, sta
     assert engine.stop() == 0
 
 
+@pytest.mark.needs_no_libpython
 def test_the_end_of_the_run_is_like_the_end_of_a_program(python_exe, run_config, tmp_path):
     """`atexit` functions run, and files are flushed, although Python is never finalised."""
     (tmp_path / "library.py").write_text("files = []")
