@@ -1,0 +1,17 @@
+package secrets
+
+import (
+	"errors"
+	"regexp"
+)
+
+// pythonPlace is what rp_connect._runtime.errors adds to an exception's text for the code's author.
+var pythonPlace = regexp.MustCompile(` \((script|init|connect|close|[^\s(][^\n:]*\.\w+) line \d+(: .*)?\)(; hint: .*)?`)
+
+// ForClient returns an error as a server's client may see it: without secrets, and without the code that raised it.
+func ForClient(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(Hide(pythonPlace.ReplaceAllString(err.Error(), "")))
+}

@@ -1,0 +1,40 @@
+package secrets
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+var (
+	// writtenPassword follows "://". It allows the characters that should have been escaped, since the error for such a URL
+	// quotes it.
+	writtenPassword = regexp.MustCompile(`^[^\s:/@"'\[]*:([^\s"]+)@`)
+	// notPassword is a port and a path, or a template's field.
+	notPassword = regexp.MustCompile(`^(\d+[/?]|\$?\{|%s$)`)
+	parameter   = regexp.MustCompile(`[?&;]([\w-]+)=([^\s&;#"'{$%][^\s&;#"']*)`)
+	// printedPassword passes over a password that is hidden already, as ${NAME} or by Go's own stars.
+	printedPassword = regexp.MustCompile(`(://[^\s:/@"'\[]*:)[^\s/"'$*{][^\s/"']*@`)
+)
+
+// addURLs records the password of each URL in a text, and the parameters that are named like secrets.
+func addURLs(text string) {
+	for _, rest := range strings.Split(text, "://")[1:] {
+		if found := writtenPassword.FindStringSubmatch(rest); found != nil && !notPassword.MatchString(found[1]) {
+			addEscaped(found[1])
+		}
+		address, _, _ := strings.Cut(rest, "\n")
+		for _, found := range parameter.FindAllStringSubmatch(address, -1) {
+			if secretKey.MatchString(found[1]) {
+				addEscaped(found[2])
+			}
+		}
+	}
+}
+
+func addEscaped(value string) {
+	add(value, Marker, true)
+	if plain, err := url.PathUnescape(value); err == nil {
+		add(plain, Marker, true)
+	}
+}
