@@ -63,6 +63,6 @@ func runProxy(c *cli.Context) error {
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	log := service.NewLoggerFromSlog(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	log := service.NewLoggerFromSlog(slog.New(slog.NewTextHandler(stderr, nil)))
 	return proxy.Serve(ctx, config, log, func(address net.Addr) { fmt.Printf("proxy: %s\n", address) })
 }

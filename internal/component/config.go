@@ -6,6 +6,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 	"github.com/rp-connect-python/rp-connect-python/internal/plan"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
@@ -33,8 +34,8 @@ func Parse(kind Kind, conf *service.ParsedConfig, resources *service.Resources) 
 	}
 	settings.Place, settings.Args = where, args
 	if kind == Processor && config.Workers == 1 && where.RunsInTurn() {
-		shared, _ := resources.GetOrSetGeneric(threadKey{where.Stream}, &worker.SharedThread{})
-		config.Shares = shared.(*worker.SharedThread)
+		// The thread of a stream that this one replaces may be stuck.
+		config.Shares = delivery.GetOrSet(resources, threadKey{where.Stream}, &worker.SharedThread{}).(*worker.SharedThread)
 	}
 	return settings, config, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rp-connect-python/rp-connect-python/internal/launch"
 	"github.com/rp-connect-python/rp-connect-python/internal/plan"
+	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 	"github.com/rp-connect-python/rp-connect-python/internal/worker"
 )
 
@@ -161,13 +162,12 @@ func (s *Settings) spec(args any) map[string]any {
 	for i, name := range s.ReconnectOn {
 		reconnectOn[i] = name
 	}
-	unset, set := launch.Variables(script + s.Init + s.Connect + s.Close)
-	_, inArgs := launch.Variables(fmt.Sprint(args))
 	return map[string]any{
 		"kind": string(s.Kind), "script": script, "function": s.Function, "init": s.Init, "close": s.Close, "args": args,
 		"connect": s.Connect, "reconnect_on": reconnectOn,
 		"name": s.Name, "serializer": s.Serializer, "batch": bool(s.Batch), "batch_size": s.BatchSize,
 		"concurrency": s.Concurrency, "timeout": s.Timeout.Value().Seconds(),
-		"folders": launch.Folders(), "unset_variables": unset, "set_variables": set, "args_variables": inArgs,
+		"folders": launch.Folders(), "unset_variables": launch.UnsetVariables(),
+		"secrets": secrets.Patterns(fmt.Sprintln(script, s.Init, s.Connect, s.Close, args)),
 	}
 }

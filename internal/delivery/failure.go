@@ -10,6 +10,7 @@ import (
 
 	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
+	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 )
 
 const (
@@ -128,7 +129,7 @@ func (p *policy) lettersFor(f failure, roots []*origin) (letters service.Message
 		countFailure(root, metricDeadLetters)
 		letter := root.message.Copy().WithContext(context.WithValue(&root.lineage, deadLetterKey{}, true))
 		letter.SetError(nil)
-		letter.MetaSetMut("error", f.cause.Error())
+		letter.MetaSetMut("error", secrets.Hide(f.cause.Error()))
 		letter.MetaSetMut("error_source", f.component)
 		letters = append(letters, letter)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
+	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 )
 
 // The outputs that route to others are ours, under the engine's names and fields. The engine's pass over a rejection that
@@ -91,7 +92,7 @@ func (f fallback) Write(ctx context.Context, t enginefix.Transaction) {
 		messages := make(service.MessageBatch, len(rejected))
 		for i, o := range rejected {
 			messages[i] = o.message.Copy()
-			messages[i].MetaSetMut("fallback_error", o.rejection.cause.Error())
+			messages[i].MetaSetMut("fallback_error", secrets.Hide(o.rejection.cause.Error()))
 			if o.rejection.forFlag && isFlagged(messages[i]) {
 				exempt(messages[i])
 			}

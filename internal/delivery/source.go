@@ -14,6 +14,7 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 	"github.com/rp-connect-python/rp-connect-python/internal/plan"
+	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 )
 
 // briefPatience is how long a stopping input replays a message that is not lost if it gives up. An update must not wait
@@ -107,6 +108,8 @@ func (s *source) acknowledge(t enginefix.Transaction, outcomes []Outcome) {
 	switch {
 	case s.reader != nil:
 		t.Ack(incompleteError{outcomes})
+	case s.answers && s.serves:
+		t.Ack(secrets.ForClient(passUp(t.Messages, outcomes)))
 	case s.answers || !slices.ContainsFunc(outcomes, isOpen):
 		t.Ack(passUp(t.Messages, outcomes))
 	default: // It would take an error for a rejection, and may commit that. Without an outcome it never closes by itself.

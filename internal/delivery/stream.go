@@ -20,6 +20,7 @@ type stream struct {
 	// shared is the stream of the resources, and nil in that one.
 	shared *stream
 	order  sequencer
+	values sync.Map // See GetOrSet.
 
 	// ctx ends when the stream is abandoned.
 	ctx     context.Context
@@ -81,6 +82,12 @@ func streamOf(resources *service.Resources) *stream {
 		}
 	}
 	return sharedStream(resources)
+}
+
+// GetOrSet returns the value that the components of this run of a stream share under a key, which is value at the first call.
+func GetOrSet(resources *service.Resources, key, value any) any {
+	shared, _ := streamOf(resources).values.LoadOrStore(key, value)
+	return shared
 }
 
 // awaitStart waits until the stream can take messages. The engine runs an input as soon as it is made, and if a later

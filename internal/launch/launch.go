@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 )
 
 var state = struct {
@@ -36,6 +38,9 @@ func Begin(paths []string, starting bool) {
 
 // Started records that the first streams are running.
 func Started() {
+	inspected.Lock()
+	inspected.reloads = true
+	inspected.Unlock()
 	state.Lock()
 	defer state.Unlock()
 	state.starting = false
@@ -74,26 +79,27 @@ func Folders() []any {
 // LookupVariable is os.LookupEnv for the engine's ${NAME} substitution. It notes what was asked for.
 func LookupVariable(_ context.Context, name string) (string, bool) {
 	value, found := os.LookupEnv(name)
+	if isRefusedOnReload(name) {
+		return unreadable, true
+	}
+	secrets.AddVariable(name, value) // Inspect cannot see a named pipe.
 	state.Lock()
 	defer state.Unlock()
 	state.values[name] = value
 	return value, found
 }
 
-// Variables returns the names that had no value, each with the defaults that the config files give it, and the
-// variables whose values are in code.
-func Variables(code string) (unset, set map[string]any) {
+// UnsetVariables returns the names that had no value, each with the defaults that the config files give it.
+func UnsetVariables() map[string]any {
 	state.Lock()
 	defer state.Unlock()
-	unset, set = map[string]any{}, map[string]any{}
+	unset := map[string]any{}
 	for name, value := range state.values {
 		if value == "" {
 			unset[name] = defaultsOf(name)
-		} else if strings.Contains(code, strings.ReplaceAll(value, "\n", `\n`)) {
-			set[name] = value
 		}
 	}
-	return unset, set
+	return unset
 }
 
 // defaultsOf lets ${port:8080} in one place and a variable called port in another pass the check for f-strings.

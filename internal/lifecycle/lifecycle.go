@@ -33,12 +33,15 @@ func SetTimes(timeout, delay time.Duration) {
 	state.timeout, state.delay = timeout, delay
 }
 
-// DrainTime is how long an input may take to deliver what it has read.
-func DrainTime() time.Duration {
+// Timeout is the config's `shutdown_timeout`.
+func Timeout() time.Duration {
 	state.Lock()
 	defer state.Unlock()
-	return state.timeout * 3 / 4
+	return state.timeout
 }
+
+// DrainTime is how long an input may take to deliver what it has read.
+func DrainTime() time.Duration { return Timeout() * 3 / 4 }
 
 // Fail records why `run` must exit non-zero.
 func Fail(reason string) {

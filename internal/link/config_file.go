@@ -10,6 +10,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/launch"
+	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 )
 
 // loadPipeline fills in opts from its file: the pipeline's processors, and the resources. The file is read as `run`
@@ -20,6 +21,9 @@ func loadPipeline(opts *options) error {
 		return err
 	}
 	launch.Begin([]string{opts.File}, false)
+	if err := secrets.AddTemplate(text, os.Getenv); err != nil {
+		return fmt.Errorf("%s: %w", opts.File, err)
+	}
 	builder := service.NewStreamBuilder()
 	builder.SetSchema(launch.Schema(""))
 	builder.SetEnvVarLookupFunc(func(name string) (string, bool) { return launch.LookupVariable(context.Background(), name) })

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
+	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 )
 
 // largeWrite is the number of messages that is worth more than one core.
@@ -105,7 +106,7 @@ func (s *server) handleWrite(id uint32, out *output, request frame.Tuple) error 
 		}
 		list := make([]any, 0, len(failures))
 		for index, cause := range failures {
-			list = append(list, frame.Tuple{index, validText(cause.Error())})
+			list = append(list, frame.Tuple{index, shownText(cause.Error())})
 		}
 		s.reply(id, failedWrite, value(list))
 	})
@@ -135,7 +136,7 @@ func readBatch(request frame.Tuple) (service.MessageBatch, error) {
 	return batch, nil
 }
 
-// validText keeps text that quotes binary data from reaching Python as bytes.
-func validText(text string) string {
-	return strings.ToValidUTF8(text, "\uFFFD")
+// shownText hides the secrets in an error or a log line, and keeps one that quotes binary data from reaching Python as bytes.
+func shownText(text string) string {
+	return strings.ToValidUTF8(secrets.Hide(text), "\uFFFD")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/launch"
+	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 )
 
 // options is what Python asks for when it opens a component.
@@ -70,7 +71,8 @@ func build(opts *options, logger *slog.Logger) (*service.ParsedConfig, func(cont
 			return nil, nil, err
 		}
 	}
-	launch.Begin(nil, true) // All is built at once, so the lint need not start a Python to compile it first.
+	secrets.AddConfig([]byte(literal([]any{opts.Config, opts.Resources}))) // Before a lint can quote one.
+	launch.Begin(nil, true)                                                // All is built at once, so the lint need not start a Python to compile it first.
 	builder := service.NewResourceBuilder()
 	builder.SetLogger(logger)
 	if err := builder.AddYAML(literal(opts.Resources)); err != nil {

@@ -152,12 +152,12 @@ func (s *server) fail(id uint32, kind string, err error) {
 		s.log(slog.LevelError, err.Error())
 		return
 	}
-	s.reply(id, kind, value(validText(err.Error())))
+	s.reply(id, kind, value(shownText(err.Error())))
 }
 
 func (s *server) log(level slog.Level, text string) {
 	// Python's levels run from 10 in steps of ten, and Go's from -4 in steps of four.
-	_ = s.send(0, 20+int(level)*10/4, value(validText(text)))
+	_ = s.send(0, 20+int(level)*10/4, value(shownText(text)))
 }
 
 func value(v any) func(*frame.Writer) {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 )
 
 // LoadConfig reads the file at path, if there is one. flags, by Option name, win over it.
@@ -40,6 +42,7 @@ func LoadConfig(path string, brokers []string, flags map[string]any) (*Config, e
 	if err != nil {
 		return nil, err
 	}
+	secrets.AddConfig(text)
 	parsed, err := Spec().ParseYAML(string(text), nil)
 	if err != nil {
 		// The error names the field. Its line numbers are of text, not of the file.
@@ -101,6 +104,7 @@ func resolve(root *yaml.Node) error {
 			if value == "" && !hasFallback {
 				faults = append(faults, fmt.Errorf("line %d: the environment variable %s is not set", node.Line, name))
 			}
+			secrets.AddVariable(name, os.Getenv(name))
 			return value
 		})
 		if node.Value != written && typed.MatchString(node.Value) {

@@ -131,10 +131,10 @@ def test_an_exceptions_text_does_not_show_a_substituted_secret(run_lines, fields
 
 
 def test_short_and_escaped_secrets_are_hidden_and_ordinary_text_is_not(run_lines):
-    args = {"login": "me:${DB}@host", "pin": "pin ${PIN}", "odd": "${ODD}", "tries": "${TRIES} tries", "s": "${STEP}"}
+    args = {"login": "me:${DB}@host", "card": "pin ${PIN}", "odd": "${ODD}", "tries": "${TRIES} tries", "s": "${STEP}"}
     env = {"DB": "hunter2", "PIN": "739", "ODD": "back\\slash", "TRIES": "1", "STEP": "port"}
     result = run_lines({"script": "raise ValueError(sorted(args.values()), 'report')", "args": args}, env=env)
-    assert "(['1 tries', '${ODD}', 'me:${DB}@host', 'pin ${PIN}', '${STEP}'], 'report') (script line 1" in result.stderr
+    assert "(['1 tries', '${ODD}', 'me:${DB}@host', 'pin ${PIN}', 'port'], 'report') (script line 1" in result.stderr
     assert not any(secret in result.stderr for secret in ("hunter2", "739", "slash"))
 
 

@@ -1,8 +1,8 @@
 """`streams` mode, `--watcher` and the HTTP server."""
 
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import psutil
 import pytest
 import yaml
@@ -34,13 +34,8 @@ BROKEN = python("1 / 0")
 
 
 @pytest.fixture
-def server(start_binary, free_port):
-    """An engine in streams mode, with `api` as a client for its streams."""
-    port = free_port()
-    engine = start_binary("streams", "--set", f"http.address=127.0.0.1:{port}")
-    wait_until(lambda: "Launching" in logged(engine) and is_listening(port))
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}/streams/", timeout=60, trust_env=False) as engine.api:
-        yield engine
+def server(start_server):
+    return start_server()
 
 
 def send(server, method, name, body=None):
@@ -323,3 +318,49 @@ def test_a_second_copy_runs_though_the_http_port_is_taken(start_config, run_conf
     wait_until(lambda: is_listening(port))
     result = run_config(config(python("import time\ndef read():\n  time.sleep(0.2)\n  yield 1"), http=http))
     assert (result.returncode, printed(result)) == (0, "1\n")
+
+
+BLOCKS = "import time\nopen('stuck', 'w')\ntime.sleep(3600)"
+STUCK_STREAMS = {
+    "processor": stream(numbers(1), python(BLOCKS)),
+    "child": stream(numbers(1), python(BLOCKS, mode="process", workers=1)),
+    "output": stream({"generate": {"mapping": "root = 1"}}, output=python(BLOCKS)),
+    "close": stream(numbers(1), output=python("pass", close=BLOCKS)),
+}
+
+
+@pytest.mark.parametrize("stuck", STUCK_STREAMS)
+def test_a_stuck_stream_is_replaced(start_server, tmp_path, stuck):
+    server = start_server("shutdown_timeout=1500ms")
+    send(server, "POST", "one", STUCK_STREAMS[stuck])
+    wait_until((tmp_path / "stuck").exists)
+    send(server, "PUT", "one", stream(numbers(3), python("root = this"), output=to_file("new")))
+    wait_until(lambda: lines(tmp_path / "new") == [0, 1, 2] and held(server)[2] == 0)
+
+
+def test_a_stream_whose_output_rejects_all_is_deleted_and_frees_its_port(start_server, free_port):
+    server, port = start_server("shutdown_timeout=2s"), free_port()
+    source = {"socket_server": {"network": "tcp", "address": f"127.0.0.1:{port}"}}
+    send(server, "POST", "one", stream(source, output={"reject": "never"}))
+    wait_until(lambda: is_listening(port))
+    with socket.create_connection(("127.0.0.1", port)) as client:
+        client.sendall(b"1\n2\n")
+        wait_until(lambda: any(n for name, n in server.api.get("one/stats").json().items() if "output_error" in name))
+        send(server, "DELETE", "one")
+    assert server.api.get("one").status_code == 404
+    wait_until(lambda: not is_listening(port))
+
+
+def test_a_delete_is_answered_while_another_stream_cannot_finish_starting(start_server, tmp_path):
+    server = start_server("shutdown_timeout=2s")
+    send(server, "POST", "one", stream({"stdin": {}}, output=DROP))
+    init = "import os, time\nopen('stuck', 'w')\nwhile os.path.exists('stuck'): time.sleep(0.01)"
+    with ThreadPoolExecutor() as pool:
+        pool.submit(send, server, "POST", "slow", stream(numbers(1), python("pass", init=init)))
+        wait_until((tmp_path / "stuck").exists)
+        try:
+            answer = server.api.delete("one")
+        finally:
+            (tmp_path / "stuck").unlink()
+    assert (answer.status_code, "still starting" in answer.text) == (503, True)
+    wait_until(lambda: server.api.get("one").status_code == 404)

@@ -16,7 +16,8 @@ _DEFAULTS = dict.fromkeys(["script", "function", "init", "connect", "close"], ""
     "timeout": 0,
     "reconnect_on": [],
     "folders": ["."],
-    **{name: {} for name in ("args", "unset_variables", "set_variables", "args_variables")},
+    "secrets": [],
+    **{name: {} for name in ("args", "unset_variables")},
 }
 _ids = itertools.count(1)
 

@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Literal
 
 from rp_connect._runtime import isolation
-from rp_connect._runtime.host import Host, find
+from rp_connect._runtime.host import Host
 from rp_connect._runtime.redaction import redact
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def forget_source(path: str) -> None:
 def _place(filename: str, line: int) -> str:
     # Inline code has names like "<script 7>", the number keeping components apart.
     name = filename[1:].partition(" ")[0] if filename.startswith("<") and " " in filename else filename
-    source = linecache.getline(filename, line).strip()[:200]
+    source = redact(linecache.getline(filename, line)).strip()[:200]
     return f" ({name} line {line}: {source})" if source else f" ({name} line {line})"
 
 
@@ -73,11 +73,6 @@ def _users_line(step: TracebackType | None) -> tuple[str, int] | None:
             found = filename, step.tb_lineno or 1
         step = step.tb_next
     return found
-
-
-def _without_secrets(text: str) -> str:
-    """An exception may quote a URL with a token, say."""
-    return redact(text, host.variables) if (host := find()) and host.variables else text
 
 
 def _hint_for_slip(error: BaseException, text: str) -> str | None:
@@ -118,7 +113,7 @@ def describe(error: BaseException) -> str:
         if line is None and isinstance(error, SyntaxError) and error.filename and error.lineno:
             line, said = (error.filename, error.lineno), error.msg  # The user's code does not compile.
         place = _place(*line) if line else ""
-        text = _without_secrets(str(said))
+        text = redact(str(said))
         hint = _hint(error, text)
     except BaseException:
         text, hint = "<its text could not be made>", None
@@ -150,7 +145,7 @@ def format_traceback(error: BaseException) -> str:
             part = unvisited.pop()
             part.stack[:] = _users_frames(part.stack)
             unvisited += [more for more in (part.__cause__, part.__context__, *(part.exceptions or ())) if more]
-        return _without_secrets("".join(report.format())).rstrip()[-20 * _MAX_TEXT :]
+        return redact("".join(report.format())).rstrip()[-20 * _MAX_TEXT :]
     except BaseException:
         return describe(error)
 

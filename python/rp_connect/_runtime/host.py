@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from rp_connect._runtime.frames import dumps, loads
+from rp_connect._runtime.redaction import redact
 
 Transport = Callable[[bytes, bool], bytes]
 """Sends a frame to the host, and returns its reply if asked to wait for one."""
@@ -30,8 +31,6 @@ class Host:
     def __init__(self, worker_id: int, *, prints_to_stdout: bool = False) -> None:
         self.worker_id = worker_id
         self.prints_to_stdout = prints_to_stdout
-        self.variables: dict[str, str] = {}
-        """What the engine substituted into the worker's code and `args`, which may be secret."""
         self.holds_measures = False
         """While true, metrics wait for `send_measures`, so that a frame's worth cross together."""
         self.measures: deque[tuple[tuple[str, ...], float]] = deque()
@@ -55,7 +54,7 @@ class Host:
 
     def log(self, level: str, text: str) -> None:
         if _transport is None:
-            os.write(2, f"{text}\n".encode(errors="backslashreplace"))
+            os.write(2, f"{redact(text)}\n".encode(errors="backslashreplace"))
         self.tell("log", level, text)
 
     def measure(self, series: tuple[str, ...], value: float) -> None:

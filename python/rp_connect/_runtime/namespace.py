@@ -16,7 +16,6 @@ from rp_connect._resources import cache, metrics
 from rp_connect._root import Root
 from rp_connect._runtime import substitution
 from rp_connect._runtime.host import SCRIPT_LOGGER
-from rp_connect._runtime.redaction import redact
 from rp_connect._runtime.spec import Spec
 
 MODULE_PREFIX = "__rp_script_"
@@ -60,14 +59,9 @@ class Namespace:
 
     def _parse(self, field: str) -> ast.Module:
         source: str = getattr(self._spec, field)
-        shown = redact(source, self._spec.set_variables, is_code=True)
         filename = self.filename(field)
-        linecache.cache[filename] = (len(shown), None, [f"{line}\n" for line in shown.split("\n")], filename)
-        try:
-            return ast.parse(source, filename)
-        except SyntaxError as error:
-            error.text = None  # It would show substituted secrets.
-            raise
+        linecache.cache[filename] = (len(source), None, [f"{line}\n" for line in source.split("\n")], filename)
+        return ast.parse(source, filename)
 
     def compile(self, field: str, statements: Iterable[ast.stmt] | None = None) -> Any:
         """Compile a field as a module that may await, or some statements in its place."""

@@ -26,10 +26,8 @@ class Spec:
     """The config's folders, then the working directory."""
     unset_variables: dict[str, list[str]]
     """Each ``${NAME}`` in the config that had no value, with its defaults if those are known."""
-    set_variables: dict[str, str]
-    """Each ``${NAME}`` whose value is in the inline code."""
-    args_variables: dict[str, str]
-    """Each ``${NAME}`` whose value is in ``args``."""
+    secrets: list[list[str]]
+    """What to hide in errors and on standard error: see `redaction`."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self.__dict__.update(fields)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rp_connect._runtime import host
+from rp_connect._runtime.redaction import redact_bytes
 
 _STDOUT, _STDERR = 1, 2
 _MAX_PART_LINE = 1 << 20
@@ -60,6 +61,8 @@ class _Lines(io.BufferedIOBase):
         """Stay open: other components write here too."""
 
     def _send(self, descriptor: int, text: bytes) -> None:
+        if descriptor == _STDERR:
+            text = redact_bytes(text)
         # Only a write that a pipe may split needs the lock, but then every write must wait for it.
         lock = self._lock if descriptor == _STDERR else _stdout_lock
         try:  # On 3.14, a time-out that lands as `with` takes a lock leaves it taken.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from rp_connect._runtime import host, loading, serializers, stdio
+from rp_connect._runtime import host, loading, redaction, serializers, stdio
 from rp_connect._runtime.errors import Reporter
 from rp_connect._runtime.namespace import Namespace
 from rp_connect._runtime.spec import Spec
@@ -26,7 +26,7 @@ class Worker:
     def __init__(self, worker_id: int, spec: Spec) -> None:
         self.spec = spec
         self.host = host.Host(worker_id, prints_to_stdout=spec.kind == "output")
-        self.host.variables = spec.set_variables | spec.args_variables
+        redaction.add(spec.secrets)
         self.report = Reporter(self.host)
         self.is_async = False
         self.namespace = Namespace(worker_id, spec)
