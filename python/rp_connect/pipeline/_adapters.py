@@ -8,7 +8,6 @@ from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ConfigurationError
 from rp_connect.pipeline._feed import Feed, lists_from_task, lists_from_thread
 from rp_connect.pipeline._parts import BaseSink, BaseSource, BaseStage, Part, Records, Release, Run
-from rp_connect.pipeline._reuse import refusing_reuse, refusing_reuse_async
 
 
 def as_source(source: Any) -> BaseSource:
@@ -74,8 +73,8 @@ class _OwnSource(_Own, BaseSource):
     def read_lists(self, ctx: PipelineContext, feed: Feed) -> AsyncGenerator[Records, None]:
         records = self.own.read(ctx)
         if isinstance(records, AsyncIterable):
-            return lists_from_task(refusing_reuse_async(records), feed)
-        return lists_from_thread(refusing_reuse(records), feed)
+            return lists_from_task(records, feed)
+        return lists_from_thread(records, feed)
 
 
 class _OwnStage(_Own, BaseStage):

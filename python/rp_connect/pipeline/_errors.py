@@ -36,6 +36,10 @@ class HelperExited(PipelineError):
     """A child process died. No record is to blame, so no error strategy or retry applies."""
 
 
+class ObjectReused(PipelineError):
+    """Code changed an object that is on its way as a record. That one is spoilt, so no error strategy applies."""
+
+
 class StageError(DataflowError):
     """A stage failed on `record`."""
 

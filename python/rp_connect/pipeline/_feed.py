@@ -10,6 +10,9 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from rp_connect.pipeline._calls import cancel
+from rp_connect.pipeline._errors import ObjectReused
+from rp_connect.pipeline._intake import Intake
+from rp_connect.pipeline._weight import fitting, light_lists
 
 T = TypeVar("T")
 
@@ -26,9 +29,9 @@ _STOP_GRACE_SECONDS = 1.0
 class Feed:
     """What the runner and the source tell each other: how many records to give at a time, and when to stop."""
 
-    def __init__(self, limit: int, paced: bool = True) -> None:
+    def __init__(self, limit: int, paced: bool = True, size: int = 1) -> None:
         self.limit = limit
-        self.size = 1 if paced else limit
+        self.size = min(size, limit)
         self.stopped = False
         self.idle_since: float | None = None
         """When the runner began to wait for the source, if it is waiting."""
@@ -38,12 +41,15 @@ class Feed:
         self._loop = asyncio.get_running_loop()
         self._stop = self._loop.create_future()
 
-    def took(self, count: int, seconds: float) -> None:
-        """Fit the size of lists to the time that `count` records took."""
+    def took(self, records: list[Any], seconds: float) -> None:
+        """Fit the size of lists to the time that these records took."""
+        count = len(records)
         if self._paced and seconds > 2 * _LIST_SECONDS:
             self.size = max(1, int(count * _LIST_SECONDS / seconds))
-        elif seconds < _LIST_SECONDS / 2:
+        elif not self._paced or seconds < _LIST_SECONDS / 2:
             self.size = min(max(self.size, 2 * count), self.limit)
+        if seconds > TURN_SECONDS:  # That is time enough for a stage to have put much into them.
+            self.size = min(self.size, fitting(records))
 
     def stop(self) -> None:
         """Ask the source to end. Safe from any thread, and from a signal handler."""
@@ -70,13 +76,27 @@ class Feed:
                 await cancel(task)
 
 
+async def lists_in_memory(records: Iterable[Any], feed: Feed) -> AsyncGenerator[list[Any], None]:
+    """Read records that exist already."""
+    iterator = iter(records)
+    while not feed.stopped and (taken := list(islice(iterator, feed.size))):
+        for light in light_lists(taken):
+            yield light
+
+
 async def lists_in_place(records: Iterable[Any], feed: Feed) -> AsyncGenerator[list[Any], None]:
     """Read an iterable that does not block, on this thread."""
-    iterator = iter(records)
+    iterator, fills = iter(records), Intake().fills
     while not feed.stopped:
         taken: list[Any] = []
         try:
-            taken.extend(islice(iterator, feed.size))
+            for record in islice(iterator, feed.size):
+                if type(record) is not int and fills(record):
+                    taken.append(record)
+                    break
+                taken.append(record)
+        except ObjectReused:
+            raise
         except Exception:
             yield taken
             raise
@@ -101,7 +121,7 @@ class _Inbox:
         # The reading thread may append between these two lines.
         taken = self.records[:]
         del self.records[: len(taken)]
-        return taken
+        return [] if isinstance(self.error, ObjectReused) else taken
 
     async def lists(self, make_room: Callable[[], None]) -> AsyncGenerator[list[Any], None]:
         while not self.feed.stopped:
@@ -129,15 +149,16 @@ async def lists_from_task(records: AsyncIterable[Any], feed: Feed) -> AsyncGener
     room = asyncio.Event()
 
     async def pump() -> None:
-        buffer, clock = inbox.records, time.monotonic
+        buffer, clock, fills = inbox.records, time.monotonic, Intake().fills
         turn_ends = clock() + TURN_SECONDS
         try:
             async for record in records:
+                is_heavy = type(record) is not int and fills(record)
                 buffer.append(record)
                 if inbox.awaited:
                     inbox.awaited = False
                     inbox.arrived.set()
-                if len(buffer) >= feed.size or feed.stopped:
+                if is_heavy or len(buffer) >= feed.size or feed.stopped:
                     room.clear()
                     await room.wait()
                     turn_ends = clock() + TURN_SECONDS
@@ -175,19 +196,25 @@ async def lists_from_thread(
         room.set()
 
     def pump() -> None:
-        buffer = inbox.records
+        buffer, is_heavy = inbox.records, False
+        fills = Intake().fills if ahead is None else lambda _: False
         try:
             iterator = iter(records)
             while not (abandoned or feed.stopped):
                 room.clear()
                 wanted = (ahead or feed.size) - len(buffer)
-                if wanted <= 0:
+                if wanted <= 0 or (is_heavy and buffer):
                     full.set()
                     if not abandoned:
                         room.wait()
                     continue
-                record = inbox
+                record, is_heavy = inbox, False
                 for record in islice(iterator, wanted):
+                    if type(record) is not int and fills(record):
+                        buffer.append(record)
+                        is_heavy = True
+                        feed.call_soon(inbox.arrived.set)
+                        break
                     buffer.append(record)
                     if inbox.awaited:
                         inbox.awaited = False

@@ -2,13 +2,14 @@
 
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
 from rp_connect.pipeline._context import PipelineContext, Stopwatch
 from rp_connect.pipeline._parts import Failure, Records, Release, Run
 from rp_connect.pipeline._protocols import Stage
+from rp_connect.pipeline._results import Rest, unfolded, whole
 from rp_connect.pipeline._stages.composite import Wrapper
 
 _BUCKETS = (1e-5, 1e-4, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, float("inf"))
@@ -187,30 +188,52 @@ class InstrumentedStage(Wrapper):
 
     async def process(self, record: Any, ctx: PipelineContext) -> Records:
         """Return what the inner stage makes of `record`."""
+        return await whole(await self.process_lazily(record, ctx))
+
+    async def process_lazily(self, record: Any, ctx: PipelineContext) -> Records | Rest:
         metrics = self.metrics
         metrics.records_in.value += 1
         if self._first:
             self._collector.total_records.value += 1
         started = time.perf_counter()
         try:
-            results = await self._inner.process(record, ctx)
+            results = await self._inner.process_lazily(record, ctx)
         except Exception:
             self._count_error()
             raise
         finally:
             metrics.latency.observe(time.perf_counter() - started)
+        if isinstance(results, Rest):
+            return Rest(record, self._counting(results))
         metrics.records_out.value += len(results)
         return results
 
     async def process_list(self, records: Records, ctx: PipelineContext) -> Records:
         if not self.takes_lists:
             return await super().process_list(records, ctx)
+        return await self._measuring(self._inner.process_list, records, ctx)
+
+    async def process_each(self, records: Records, ctx: PipelineContext) -> Records:
+        return await self._measuring(self._inner.process_each, records, ctx)
+
+    async def _measuring(
+        self, process: Callable[..., Awaitable[Records]], records: Records, ctx: PipelineContext
+    ) -> Records:
         self.metrics.records_in.inc(len(records))
         if self._first:
             self._collector.total_records.inc(len(records))
         started = time.perf_counter()
-        results = await self._inner.process_list(records, ctx)
+        results = await process(records, ctx)
         self.metrics.latency.observe((time.perf_counter() - started) / len(records), len(records))
+        if results and type(results[-1]) is Rest:
+            return [Rest(None, self._counting(results))]
+        return self._counted(results)
+
+    async def _counting(self, results: Records | Rest) -> AsyncGenerator[Records, None]:
+        async for more in unfolded(results):
+            yield self._counted(more)
+
+    def _counted(self, results: Records) -> Records:
         failures = list(map(type, results)).count(Failure)
         self._count_error(failures)
         self.metrics.records_out.inc(len(results) - failures)

@@ -3,17 +3,19 @@
 The public calls (`read`, `process`, `write`) handle one record. The runner uses their counterparts for lists.
 """
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
 from rp_connect.pipeline._calls import eagerly
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._feed import Feed
-
-Records = list[Any]
+from rp_connect.pipeline._intake import Intake
+from rp_connect.pipeline._results import Failure as Failure
+from rp_connect.pipeline._results import Records as Records
+from rp_connect.pipeline._results import Rest, unfolded
 
 
 @dataclass
@@ -66,7 +68,7 @@ class BaseSource(Part):
             async for records in lists:
                 for record in records:
                     yield record
-                feed.took(len(records), 0.0)
+                feed.took(records, 0.0)
 
 
 class Release(Enum):
@@ -87,13 +89,6 @@ class Kind(Enum):
     EXPAND = auto()
 
 
-class Failure(NamedTuple):
-    """Stands among the results of `process_list` for a record that failed."""
-
-    record: Any
-    error: Exception
-
-
 class BaseStage(Part):
     """A stage. The defaults are those of one that handles a record at a time and holds nothing back."""
 
@@ -103,6 +98,8 @@ class BaseStage(Part):
     """`process_list` is faster with many records than with one."""
     batches = False
     """A list costs it about as much as a record, so slow lists are not to be shortened."""
+    merges = False
+    """Its results depend on which records come in one list, so lists are shortened only if they are heavy."""
     holds = False
     """It may keep records until `release`."""
     holds_to_end = False
@@ -117,23 +114,59 @@ class BaseStage(Part):
         """Return what `record` becomes."""
         raise NotImplementedError
 
+    async def process_lazily(self, record: Any, ctx: PipelineContext) -> Records | Rest:
+        """As `process`, but results that are too many to hold come as a `Rest`."""
+        return await self.process(record, ctx)
+
     def inline(self, ctx: PipelineContext) -> tuple[Kind, Callable[[Any], Any]]:
-        """Return the function that the joined loop calls on each record in place of `process`."""
-        return Kind.EXPAND, lambda record: self.process(record, ctx)
+        """Return the function that the joined loop calls on each record in place of `process_lazily`."""
+        process = self.process if type(self).process_lazily is BaseStage.process_lazily else self.process_lazily
+        return Kind.EXPAND, lambda record: process(record, ctx)
 
     async def process_list(self, records: Records, ctx: PipelineContext) -> Records:
-        """Return what `records` become, with a `Failure` in the place of each that failed."""
+        """Return what `records` become, with a `Failure` in the place of each that failed, and perhaps a `Rest`."""
+        results = await self.process_several(records, ctx)
+        return [results] if isinstance(results, Rest) else results
+
+    async def process_several(self, records: Records, ctx: PipelineContext, raising: bool = False) -> Records | Rest:
+        """Call `process_lazily` on each record. If the results fill a list, the later calls wait until it is read."""
+        pending, intake = iter(records), Intake(0) if len(records) > 1 else None
+        first, is_full = await self._process_some(pending, intake, ctx, raising)
+        if not is_full:
+            return first
+
+        async def lists() -> AsyncGenerator[Records, None]:
+            yield first
+            is_full = True
+            while is_full:
+                if intake:
+                    intake.watch.accept_changes()
+                results, is_full = await self._process_some(pending, intake, ctx, raising)
+                yield results
+
+        return Rest(None, lists())
+
+    async def _process_some(
+        self, records: Iterator[Any], intake: Intake | None, ctx: PipelineContext, raising: bool
+    ) -> tuple[Records, bool]:
         results: Records = []
         for record in records:
             try:
-                results += await self.process(record, ctx)
+                made = await self.process_lazily(record, ctx)
+                if isinstance(made, Rest):
+                    return [*results, made], True
+                if made and intake and intake.fill(made):
+                    return results + made, True
+                results += made
             except Exception as error:
+                if raising:
+                    raise
                 results.append(Failure(record, error))
-        return results
+        return results, False
 
     async def process_each(self, records: Records, ctx: PipelineContext) -> Records:
         """As `process_list`, but each record stands alone: its `Failure` holds it, and is all that it became."""
-        return await (BaseStage.process_list(self, records, ctx) if self.batches else self.process_list(records, ctx))
+        return [result async for results in unfolded(await self.process_list(records, ctx)) for result in results]
 
     def split(self) -> "list[BaseStage]":
         """Return the stages that the runner is to use in place of this one."""

@@ -15,6 +15,8 @@ from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ConfigurationError, HelperExited, SourceError, StageError
 from rp_connect.pipeline._feed import Feed
 from rp_connect.pipeline._parts import BaseSink, BaseSource, BaseStage, Failure, Part, Records, Run
+from rp_connect.pipeline._results import or_raise
+from rp_connect.pipeline._weight import light_lists
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -207,14 +209,11 @@ class Processor(_EnginePart["_link.Processor"], BaseStage):
             _require_config(each, "Processor")
         _EnginePart.__init__(self, config, resources)
         BaseStage.__init__(self, name)
+        self.merges = _merges(config)
 
     async def process(self, record: Any, ctx: PipelineContext) -> Records:
         """Return what `record` becomes."""
-        results = await self.process_list([record], ctx)
-        for result in results:
-            if type(result) is Failure:
-                raise result.error
-        return results
+        return or_raise(await self.process_list([record], ctx))
 
     async def process_list(self, records: Records, ctx: PipelineContext) -> Records:
         return await self._process(records, singly=False)
@@ -243,7 +242,7 @@ class Processor(_EnginePart["_link.Processor"], BaseStage):
         results = records_of(batch, Message in set(map(type, records)), lambda error: StageError(error, self.name))
         if singly and batch.errors:
             return _failing_whole(records, results, batch.counts)
-        if batch.origins and not _merges(self.config):
+        if batch.origins and not self.merges:
             for index, origin in batch.origins.items():
                 results[index] = Failure(records[origin], results[index].error)
         return results
@@ -282,6 +281,10 @@ class Output(_EnginePart["_link.Output"], BaseSink):
         return records, None
 
     async def write_list(self, records: Records, ctx: PipelineContext) -> None:
+        for light in light_lists(records):
+            await self._submit(light)
+
+    async def _submit(self, records: Records) -> None:
         component = await self._opened()
         messages, columns = await self.to_messages(records)
         try:

@@ -12,9 +12,10 @@ from rp_connect._runtime.conversions import TABLES, classify, convert
 from rp_connect.pipeline._calls import AWAITABLE, resolve
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ConfigurationError, require_at_least, require_callable
-from rp_connect.pipeline._feed import Feed, lists_from_task, lists_from_thread, lists_in_place
-from rp_connect.pipeline._parts import BaseSink, BaseSource, Records
-from rp_connect.pipeline._reuse import refusing_reuse, refusing_reuse_async
+from rp_connect.pipeline._feed import Feed, lists_from_task, lists_from_thread, lists_in_memory, lists_in_place
+from rp_connect.pipeline._intake import Intake
+from rp_connect.pipeline._parts import BaseSink, BaseSource, Records, Run
+from rp_connect.pipeline._weight import light_lists
 
 _TABLE_SLICE = 5000
 
@@ -38,10 +39,12 @@ class IterableSource(BaseSource):
     def read_lists(self, ctx: PipelineContext, feed: Feed) -> AsyncGenerator[Records, None]:
         data, threaded = _rows(self.data) if self._is_table else self.data, self._threaded
         if isinstance(data, AsyncIterable):
-            return lists_from_task(refusing_reuse_async(data), feed)
+            return lists_from_task(data, feed)
+        if not threaded and (self._is_table or type(data) in (list, tuple, range)):
+            return lists_in_memory(data, feed)
         if threaded is None:
             threaded = not self.finite and not _uses_sqlite(data)
-        return (lists_from_thread if threaded else lists_in_place)(data if self.finite else refusing_reuse(data), feed)
+        return (lists_from_thread if threaded else lists_in_place)(data, feed)
 
 
 def _rows(table: Any) -> Iterator[Any]:
@@ -86,21 +89,29 @@ class PollingSource(BaseSource):
         self._poll_fn = poll_fn
         self.interval_seconds = interval_seconds
         self.max_polls = max_polls
+        self._kept = False
+
+    async def open_part(self, run: Run) -> None:
+        self._kept = run.holds
 
     async def read_lists(self, ctx: PipelineContext, feed: Feed) -> AsyncGenerator[Records, None]:
-        polls = 0
+        polls, intake = 0, Intake()
         while not feed.stopped:
             result = self._poll_fn()
             if AWAITABLE[type(result)]:
                 result = await feed.unless_stopped(resolve(result))
-            if isinstance(result, list):
-                yield list(result)
-            elif isinstance(result, Iterator | AsyncIterable):
+            if isinstance(result, Iterator | AsyncIterable):
                 async with aclosing(IterableSource(result).read_lists(ctx, feed)) as lists:
                     async for records in lists:
                         yield records
             elif result is not None:
-                yield [result]
+                records = list(result) if isinstance(result, list) else [result]
+                # Each poll's records are written before the next poll, unless a stage keeps them.
+                if self._kept:
+                    intake.fill(records)
+                for light in light_lists(records):
+                    yield light
+                intake.watch.accept_changes()
             polls += 1
             if polls == self.max_polls:
                 return

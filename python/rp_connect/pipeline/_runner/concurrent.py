@@ -1,14 +1,19 @@
 """The step for a stage that has several calls in flight."""
 
 import asyncio
+import sys
 from collections.abc import Coroutine
 from typing import Any
 
 from rp_connect.pipeline._calls import cancel
 from rp_connect.pipeline._context import PipelineContext
-from rp_connect.pipeline._parts import BaseStage, Records
+from rp_connect.pipeline._errors import ObjectReused
+from rp_connect.pipeline._intake import FIRST_RECORDS, Intake
+from rp_connect.pipeline._parts import BaseStage
+from rp_connect.pipeline._results import Failure, Records, Rest
 from rp_connect.pipeline._runner.failures import Failures
 from rp_connect.pipeline._runner.step import Step
+from rp_connect.pipeline._weight import LIST_BYTES, light_lists, weigh_list
 
 # Calls may finish this many widths ahead of the oldest, so that one slow call does not idle the rest.
 _LEAD = 4
@@ -23,21 +28,26 @@ class ConcurrentStep(Step):
         self._ctx = ctx
         self._failures = failures
         self._ended = False
+        self._intake = Intake()
+        # Results may be much larger than records, which only the first calls can tell.
+        self._most = sys.maxsize if stage.merges else FIRST_RECORDS if stage.takes_lists else 1
         self._slots = asyncio.Semaphore(stage.width)
         self._calls: set[asyncio.Task[Records]] = set()
         self._in_order: asyncio.Queue[asyncio.Task[Records] | int] = asyncio.Queue(_LEAD * stage.width)
 
     async def push(self, records: Records) -> None:
-        share = 1
-        if self._stage.takes_lists:
-            share = len(records) if self._stage.batches else -(-len(records) // self._stage.width)
-        for start in range(0, len(records), share):
-            await self._slots.acquire()
-            if self._ended:  # A call started now would outlive the run, which is about to cancel this wait.
-                await asyncio.Future()
-            call = asyncio.create_task(self._call(records[start : start + share]))
-            self._calls.add(call)
-            await self._in_order.put(call)
+        share = len(records) if self._stage.batches else -(-len(records) // self._stage.width)
+        for light in light_lists(records) if self._stage.takes_lists else [records]:
+            start = 0
+            while start < len(light):
+                await self._slots.acquire()
+                if self._ended:  # A call started now would outlive the run, which is about to cancel this wait.
+                    await asyncio.Future()
+                piece = light[start : start + min(share, self._most)]
+                start += len(piece)
+                call = asyncio.create_task(self._call(piece))
+                self._calls.add(call)
+                await self._in_order.put(call)
 
     async def mark(self, lists: int) -> None:
         await self._in_order.put(lists)
@@ -51,7 +61,14 @@ class ConcurrentStep(Step):
 
     async def _call(self, records: Records) -> Records:
         try:
-            return await self._stage.process_list(records, self._ctx)
+            results = await self._stage.process_list(records, self._ctx)
+            if not self._stage.takes_lists:
+                self._intake.fill(results)
+            elif not self._stage.merges and not (results and type(results[-1]) is Rest):
+                self._most = max(1, min(8 * self._most, LIST_BYTES * len(records) // max(weigh_list(results), 1)))
+            return results
+        except ObjectReused as error:
+            return [Failure(records[0], error)]
         finally:
             self._slots.release()
 
@@ -64,6 +81,7 @@ class ConcurrentStep(Step):
                 else:
                     await self._failures.deliver(self._stage, await item, self.following)
                     self._calls.remove(item)
+                    self._intake.watch.accept_changes()
                 self._in_order.task_done()
         finally:
             self._ended = True

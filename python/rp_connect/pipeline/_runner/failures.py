@@ -1,13 +1,17 @@
 """What becomes of a record on which a stage fails."""
 
+import asyncio
 import time
 from collections import Counter
+from contextlib import aclosing
 from typing import Any
 
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._dead_letters import DeadLetterQueue, dead_letter
-from rp_connect.pipeline._errors import HelperExited, StageError, ValidationError, describe
-from rp_connect.pipeline._parts import BaseStage, Failure, Records
+from rp_connect.pipeline._errors import HelperExited, ObjectReused, StageError, ValidationError, describe
+from rp_connect.pipeline._intake import Intake
+from rp_connect.pipeline._parts import BaseStage
+from rp_connect.pipeline._results import Failure, Records, Rest, unfolded
 from rp_connect.pipeline._runner.step import Step
 
 STRATEGIES = ("raise", "skip", "dead_letter")
@@ -17,7 +21,8 @@ _SUMMARY_SECONDS = 60.0
 class Failures:
     """Applies a run's error strategy. Dead letters go to `destination`."""
 
-    def __init__(self, ctx: PipelineContext, strategy: str, destination: DeadLetterQueue | Step) -> None:
+    def __init__(self, ctx: PipelineContext, strategy: str, destination: DeadLetterQueue | Step, limit: int) -> None:
+        self._limit = limit
         self._ctx = ctx
         self._strategy = strategy
         self._destination = destination
@@ -41,7 +46,7 @@ class Failures:
         self, earlier: Records, following: Step, stage: BaseStage, record: Any, error: Exception
     ) -> Records:
         """Report a failure once the `earlier` results have had their turn, and return those still to be pushed."""
-        if earlier and self._strategy != "skip":
+        if earlier and self._strategy != "skip" and not isinstance(error, ObjectReused):
             await following.push(earlier)
             earlier = []
         await self.report(stage.name, record, error)
@@ -49,6 +54,13 @@ class Failures:
 
     async def deliver(self, stage: BaseStage, results: Records, following: Step) -> None:
         """Push on the results of `process_list`, and report the failures among them."""
+        if results and type(results[-1]) is Rest:
+            async with aclosing(unfolded(results)) as lists:
+                async for more in lists:
+                    for start in range(0, len(more), self._limit):
+                        await self.deliver(stage, more[start : start + self._limit], following)
+                    await asyncio.sleep(0)
+            return
         if Failure in set(map(type, results)):
             mixed, results = results, []
             for result in mixed:
@@ -58,6 +70,15 @@ class Failures:
                     results.append(result)
         if results:
             await following.push(results)
+
+    async def deliver_watching(self, stage: BaseStage, results: Records, following: Step, intake: Intake) -> None:
+        """As `deliver`, for results that may be objects which the stage has given before."""
+        try:
+            intake.fill(results)
+        except ObjectReused as error:
+            await self.report(stage.name, None, error)
+        await self.deliver(stage, results, following)
+        intake.watch.accept_changes()
 
     def log_summary(self) -> None:
         """Log the failures since the last summary, a line for each stage."""
@@ -73,7 +94,7 @@ class Failures:
     async def _apply(self, name: str, record: Any, error: Exception) -> None:
         if isinstance(error, HelperExited):
             raise error
-        if self._strategy == "raise":
+        if self._strategy == "raise" or isinstance(error, ObjectReused):
             raise _stage_error(name, record, error) from error
         if self._strategy == "dead_letter":
             if isinstance(self._destination, Step):

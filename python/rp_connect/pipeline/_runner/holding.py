@@ -7,6 +7,7 @@ from typing import Any
 
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._feed import Feed
+from rp_connect.pipeline._intake import Intake
 from rp_connect.pipeline._parts import BaseStage, Failure, Records, Release
 from rp_connect.pipeline._runner.failures import Failures
 from rp_connect.pipeline._runner.step import Step
@@ -23,6 +24,7 @@ class HoldingStep(Step):
         self._ctx = ctx
         self._failures = failures
         self._feed = feed
+        self._intake = Intake()
         self._mark: int | None = None
         self._lock = asyncio.Lock()
         self._changed = asyncio.Event()
@@ -81,7 +83,10 @@ class HoldingStep(Step):
             await self._emit(results)
 
     async def _emit(self, results: Records) -> None:
-        await self._failures.deliver(self._stage, results, self.following)
+        if self._stage.emits_all:
+            await self._failures.deliver(self._stage, results, self.following)
+        else:
+            await self._failures.deliver_watching(self._stage, results, self.following, self._intake)
         emitted_all = self._stage.emits_all and any(type(result) is not Failure for result in results)
         if self._mark is not None and (emitted_all or self._stage.held() is None):
             lists, self._mark = self._mark, None

@@ -13,6 +13,7 @@ from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._dead_letters import DeadLetterQueue
 from rp_connect.pipeline._errors import ConfigurationError, SinkError, SourceError, describe
 from rp_connect.pipeline._feed import TURN_SECONDS, Feed
+from rp_connect.pipeline._intake import FIRST_RECORDS
 from rp_connect.pipeline._parts import BaseSink, BaseSource, BaseStage, Part, Records, Run
 from rp_connect.pipeline._runner.concurrent import ConcurrentStep
 from rp_connect.pipeline._runner.failures import Failures
@@ -65,13 +66,14 @@ class Runner:
     def __init__(self, plan: Plan, ctx: PipelineContext, limit: int) -> None:
         self._plan = plan
         self._ctx = ctx
-        self.feed = Feed(limit, paced=not any(stage.batches for stage in plan.stages))
+        paced = not any(stage.batches for stage in plan.stages)
+        size = limit if any(stage.merges for stage in plan.stages) else 1 if paced else FIRST_RECORDS
+        self.feed = Feed(limit, paced, size)
         dead_letters = plan.dead_letters
         self._dead_letter_sinks = [dead_letters] if isinstance(dead_letters, BaseSink) else []
         self._sinks = SinkStep(plan.sinks, self._dead_letter_sinks, plan.source, ctx)
-        self._failures = Failures(
-            ctx, plan.strategy, self._sinks.dead_letters if isinstance(dead_letters, BaseSink) else dead_letters
-        )
+        destination = self._sinks.dead_letters if isinstance(dead_letters, BaseSink) else dead_letters
+        self._failures = Failures(ctx, plan.strategy, destination, limit)
 
     async def run(self) -> None:
         """Open the parts, move every record, and close the parts."""
@@ -179,7 +181,7 @@ class Runner:
                     started = time.monotonic()
                     await first.push(piece)
                     now = time.monotonic()
-                    feed.took(len(piece), now - started)
+                    feed.took(piece, now - started)
                     if now > turn_ends:
                         await asyncio.sleep(0)
                         turn_ends = time.monotonic() + TURN_SECONDS

@@ -1,6 +1,7 @@
 """Sparing a service that keeps failing."""
 
 import time
+from collections.abc import AsyncGenerator
 from enum import StrEnum
 from typing import Any
 
@@ -8,6 +9,7 @@ from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import CircuitOpenError, require_at_least, require_count
 from rp_connect.pipeline._parts import Records
 from rp_connect.pipeline._protocols import Stage
+from rp_connect.pipeline._results import Rest, or_raise, unfolded, whole
 from rp_connect.pipeline._stages.composite import Wrapper
 
 
@@ -57,6 +59,9 @@ class CircuitBreaker(Wrapper):
 
     async def process(self, record: Any, ctx: PipelineContext) -> Records:
         """Return what the inner stage makes of `record`, or raise `CircuitOpenError`."""
+        return await whole(await self.process_lazily(record, ctx))
+
+    async def process_lazily(self, record: Any, ctx: PipelineContext) -> Records | Rest:
         began = self.state
         if began is CircuitState.OPEN:
             raise CircuitOpenError(
@@ -64,16 +69,33 @@ class CircuitBreaker(Wrapper):
                 f"it is tried again {self.recovery_timeout:g} s after the last"
             )
         try:
-            results = await self._inner.process(record, ctx)
+            results = await self._inner.process_lazily(record, ctx)
         except Exception:
-            self._failures += 1
-            if self._opened_at is not None or self._failures >= self.failure_threshold:
-                self._opened_at, self._successes = time.monotonic(), 0
+            self._count_failure()
             raise
+        if isinstance(results, Rest):
+            return Rest(record, self._judging(results, began))
+        self._count_success(began)
+        return results
+
+    async def _judging(self, rest: Rest, began: CircuitState) -> AsyncGenerator[Records, None]:
+        try:
+            async for results in unfolded(rest):
+                yield or_raise(results)
+        except Exception:
+            self._count_failure()
+            raise
+        self._count_success(began)
+
+    def _count_failure(self) -> None:
+        self._failures += 1
+        if self._opened_at is not None or self._failures >= self.failure_threshold:
+            self._opened_at, self._successes = time.monotonic(), 0
+
+    def _count_success(self, began: CircuitState) -> None:
         if self._opened_at is None:
             self._failures = 0
         elif began is self.state is CircuitState.HALF_OPEN:  # Not a slow call from before it opened.
             self._successes += 1
             if self._successes >= self.success_threshold:
                 self.reset()
-        return results

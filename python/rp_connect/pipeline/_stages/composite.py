@@ -1,6 +1,6 @@
 """Stages made of other stages."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -8,6 +8,7 @@ from rp_connect.pipeline._adapters import as_stage
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._parts import BaseStage, Records, Release, Run
 from rp_connect.pipeline._protocols import Stage
+from rp_connect.pipeline._results import Rest, or_raise, unfolded
 
 
 class Wrapper(BaseStage):
@@ -17,7 +18,7 @@ class Wrapper(BaseStage):
         self.inner = inner
         self._inner = stage = as_stage(inner)
         super().__init__(stage.name if name is None else name)
-        self.width = stage.width
+        self.width, self.merges = stage.width, stage.merges
         self.holds, self.holds_to_end, self.emits_all = stage.holds, stage.holds_to_end, stage.emits_all
 
     def held(self) -> Records | None:
@@ -50,6 +51,7 @@ class ChainStage(BaseStage):
         self._run: Run | None = None
         self.holds = any(stage.holds for stage in self._stages)
         self.holds_to_end = any(stage.holds_to_end for stage in self._stages)
+        self._is_plain = not self.holds and all(stage.width == 1 for stage in self._stages)
 
     async def process(self, record: Any, ctx: PipelineContext) -> Records:
         """Return what `record` becomes after every child."""
@@ -58,8 +60,31 @@ class ChainStage(BaseStage):
             records = await self._through(stage, records, ctx)
         return records
 
+    async def process_lazily(self, record: Any, ctx: PipelineContext) -> Records | Rest:
+        if not self._is_plain:
+            return await self.process(record, ctx)
+        results = await self._from(0, [record], ctx)
+        # Whichever child fails, the failure is on the chain's input, and ends its results.
+        return Rest(record, (or_raise(more) async for more in unfolded(results))) if type(results) is Rest else results
+
+    async def _from(self, first: int, records: Records, ctx: PipelineContext) -> Records | Rest:
+        """Return what the children from this place on make of the records."""
+        for place, stage in enumerate(self._stages[first:], first):
+            if len(records) == 1:
+                made = await stage.process_lazily(records[0], ctx)
+            else:
+                made = await stage.process_several(records, ctx, raising=True)
+            if isinstance(made, Rest):
+                return Rest(None, self._onwards(place, made, ctx))
+            records = made
+        return records
+
+    async def _onwards(self, place: int, rest: Rest, ctx: PipelineContext) -> AsyncGenerator[Any, None]:
+        async for results in unfolded(rest):
+            yield await self._from(place + 1, or_raise(results), ctx)
+
     def split(self) -> list[BaseStage]:
-        return self._stages if self.holds or any(stage.width > 1 for stage in self._stages) else [self]
+        return [self] if self._is_plain else self._stages
 
     def held(self) -> Records | None:
         return [] if any(stage.held() is not None for stage in self._stages) else None

@@ -12,6 +12,7 @@ from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import (
     ConfigurationError,
     HelperExited,
+    ObjectReused,
     RetryExhaustedError,
     describe,
     require_at_least,
@@ -64,7 +65,7 @@ async def retry_async(fn: Callable[..., Any], /, *args: Any, policy: RetryPolicy
     while True:
         try:
             return await resolve(fn(*args, **kwargs))
-        except (HelperExited, asyncio.CancelledError):
+        except (HelperExited, ObjectReused, asyncio.CancelledError):
             raise
         except policy.retryable_exceptions as error:
             attempts += 1

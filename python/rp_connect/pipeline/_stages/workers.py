@@ -1,7 +1,8 @@
 """Processes that run a stage's function.
 
 They are started afresh rather than by `multiprocessing`, which would import the user's main module again. The function,
-records and results travel by cloudpickle, over one socket for each of a worker's threads.
+records and results travel by cloudpickle, over one socket for each of a worker's threads. Results that are
+too large for one reply take several, and the worker waits while they are read.
 """
 
 import asyncio
@@ -13,8 +14,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncGenerator, Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
@@ -22,8 +23,13 @@ from typing import Any
 import cloudpickle
 
 from rp_connect.pipeline._calls import needs_await, resolve
-from rp_connect.pipeline._errors import ConfigurationError, HelperExited, describe
-from rp_connect.pipeline._parts import Failure, Records
+from rp_connect.pipeline._errors import ConfigurationError, HelperExited, ObjectReused, describe
+from rp_connect.pipeline._intake import Intake
+from rp_connect.pipeline._results import Failure, Records, Rest
+
+Reply = list[tuple[int, Any]]
+"""Results or `Failure`s, each after the index of its record. A record's many items take several entries."""
+_Channel = tuple["subprocess.Popen[bytes]", Connection]
 
 _START = (
     "import sys; sys.path[:] = sys.argv[3:]; "
@@ -31,6 +37,7 @@ _START = (
 )
 _EXIT_SECONDS = 5.0
 _PARENT_CHECK_SECONDS = 0.5
+_MORE, _LAST = b"+", b"."
 
 
 class WorkerPool:
@@ -42,9 +49,12 @@ class WorkerPool:
         self._workers = workers
         self._threads = threads
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._channels: list[tuple[subprocess.Popen[bytes], Connection]] = []
-        self._idle: SimpleQueue[tuple[subprocess.Popen[bytes], Connection]] = SimpleQueue()
-        self._waiters = ThreadPoolExecutor(workers * threads, thread_name_prefix=f"pipeline-{name}")
+        self._channels: list[_Channel] = []
+        self._idle: SimpleQueue[_Channel] = SimpleQueue()
+        # Results are read in the order of the calls, so a later call must not take the channel from an earlier one.
+        self._turns = ThreadPoolExecutor(1, thread_name_prefix=f"pipeline-{name}")
+        # There is one for each call in flight, and one for the further replies.
+        self._waiters = ThreadPoolExecutor(2 * workers * threads + 1, thread_name_prefix=f"pipeline-{name}")
 
     async def start(self) -> None:
         """Start the processes, and wait until each has loaded the function."""
@@ -65,21 +75,42 @@ class WorkerPool:
             for channel in self._channels[thread :: self._threads]:
                 self._idle.put(channel)
 
-    async def call(self, records: Records) -> Records:
-        """Return the function's result for each record, or a `Failure`."""
+    async def call(self, records: Records, in_parts: bool) -> tuple[Reply, AsyncGenerator[Reply, None] | None]:
+        """Return the first reply, and any others. Unless `in_parts`, all of a record's items are one entry."""
         try:
-            request = cloudpickle.dumps(records)
-        except Exception as error:
-            return await self._call_singly(records, error)
-        reply = await asyncio.wrap_future(self._waiters.submit(self._exchange_with_any, request))
-        results: Records = pickle.loads(reply)
-        return results
+            request = cloudpickle.dumps((records, in_parts))
+        except Exception:
+            request = cloudpickle.dumps(([_sendable(record, "record", "enter") for record in records], in_parts))
+        turn = self._turns.submit(self._idle.get)
+        reply, is_last = await self._reply(turn, request)
+        return reply, None if is_last else self._further_replies(turn)
+
+    async def _further_replies(self, turn: Future[_Channel]) -> AsyncGenerator[Reply, None]:
+        is_last = False
+        while not is_last:
+            reply, is_last = await self._reply(turn, None)
+            yield reply
+
+    async def _reply(self, turn: Future[_Channel], request: bytes | None) -> tuple[Reply, bool]:
+        def exchange() -> bytes:
+            reply = b""
+            try:
+                return (reply := self._exchange(turn.result(), request))
+            finally:
+                if not reply.endswith(_MORE):
+                    self._idle.put(turn.result())
+
+        reply = await asyncio.wrap_future(self._waiters.submit(exchange))
+        return pickle.loads(reply), reply.endswith(_LAST)
 
     def close(self, failed: bool) -> None:
         """End the processes: at once after a failure, and otherwise after their exit handlers."""
         if failed:
             for process in self._processes:
                 process.kill()
+        for channel in self._channels:  # One whose replies were not all read has not come back.
+            self._idle.put(channel)
+        self._turns.shutdown(cancel_futures=True)
         self._waiters.shutdown(cancel_futures=True)
         for _, connection in self._channels:
             connection.close()
@@ -89,11 +120,6 @@ class WorkerPool:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
-
-    async def _call_singly(self, records: Records, error: Exception) -> Records:
-        if len(records) == 1:
-            return [Failure(None, error)]
-        return [(await self.call([record]))[0] for record in records]
 
     def _spawn(self) -> None:
         ours, theirs = zip(*(socket.socketpair() for _ in range(self._threads)), strict=True)
@@ -106,17 +132,11 @@ class WorkerPool:
         for end in theirs:
             end.close()
 
-    def _exchange_with_any(self, request: bytes) -> bytes:
-        channel = self._idle.get()
-        try:
-            return self._exchange(channel, request)
-        finally:
-            self._idle.put(channel)
-
-    def _exchange(self, channel: "tuple[subprocess.Popen[bytes], Connection]", request: bytes) -> bytes:
+    def _exchange(self, channel: _Channel, request: bytes | None) -> bytes:
         process, connection = channel
         try:
-            connection.send_bytes(request)
+            if request is not None:
+                connection.send_bytes(request)
             return connection.recv_bytes()
         except (EOFError, OSError):
             status = process.wait()
@@ -148,16 +168,42 @@ def _end_with(parent: int) -> None:
 
 
 def _answer(fn: Callable[[Any], Any], connection: Connection) -> None:
+    def send(reply: Reply, end: bytes) -> None:
+        try:
+            pickled = cloudpickle.dumps(reply)
+        except Exception:
+            pickled = cloudpickle.dumps([(index, _sendable(result, "result", "leave")) for index, result in reply])
+        sys.stdout.flush()
+        connection.send_bytes(pickled + end)
+
     try:
         with asyncio.Runner() as runner:
             while True:
-                results = [_attempt(fn, record, runner) for record in pickle.loads(connection.recv_bytes())]
-                try:
-                    reply = cloudpickle.dumps(results)
-                except Exception:
-                    reply = cloudpickle.dumps([_sendable(result) for result in results])
-                sys.stdout.flush()
-                connection.send_bytes(reply)
+                records, in_parts = pickle.loads(connection.recv_bytes())
+                reply: Reply = []
+                intake = Intake(2)
+                for index, record in enumerate(records):
+                    try:
+                        result = record if type(record) is Failure else fn(record)
+                        if needs_await(result):
+                            result = runner.run(resolve(result))
+                        if type(result) is Rest and in_parts:
+                            for items in _lists(result, runner):
+                                send([*reply, (index, items)], _MORE)
+                                reply = []
+                            continue
+                        if type(result) is Rest:
+                            result = [item for items in _lists(result, runner) for item in items]
+                        is_full = type(result) is not int and intake.fills(result)
+                    except Exception as error:
+                        result, is_full = _failure(error), False
+                        if isinstance(error, ObjectReused):
+                            reply = []
+                    reply.append((index, result))
+                    if is_full:
+                        send(reply, _MORE)
+                        reply, intake = [], Intake(2)
+                send(reply, _LAST)
     except (EOFError, ConnectionError):
         return
     except BaseException:
@@ -166,23 +212,27 @@ def _answer(fn: Callable[[Any], Any], connection: Connection) -> None:
         os._exit(1)
 
 
-def _attempt(fn: Callable[[Any], Any], record: Any, runner: asyncio.Runner) -> Any:
-    try:
-        result = fn(record)
-        return runner.run(resolve(result)) if needs_await(result) else result
-    except Exception as error:
-        trace = "".join(traceback.format_tb(error.__traceback__)[1:])
-        try:
-            sendable: Exception = pickle.loads(cloudpickle.dumps(error))
-        except Exception:
-            sendable = RuntimeError(describe(error))
-        sendable.add_note(f"In the worker process:\n{trace}".rstrip())
-        return Failure(None, sendable)
+def _lists(rest: Rest, runner: asyncio.Runner) -> Iterator[Records]:
+    if isinstance(rest.lists, Iterator):
+        yield from rest.lists
+    else:
+        while (items := runner.run(resolve(anext(rest.lists, None)))) is not None:
+            yield items
 
 
-def _sendable(result: Any) -> Any:
+def _failure(error: Exception) -> Failure:
+    trace = "".join(traceback.format_tb(error.__traceback__)[1:])
     try:
-        cloudpickle.dumps(result)
+        sendable: Exception = pickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        sendable = RuntimeError(describe(error))
+    sendable.add_note(f"In the worker process:\n{trace}".rstrip())
+    return Failure(None, sendable)
+
+
+def _sendable(value: Any, what: str, crossing: str) -> Any:
+    try:
+        cloudpickle.dumps(value)
     except Exception as error:
-        return Failure(None, TypeError(f"the result cannot leave the worker process: {error}"))
-    return result
+        return Failure(None, TypeError(f"the {what} cannot {crossing} the worker process: {error}"))
+    return value
