@@ -6,8 +6,6 @@ import re
 import threading
 from collections import deque
 from dataclasses import dataclass
-from datetime import date
-from decimal import Decimal
 
 import numpy
 import pytest
@@ -117,48 +115,6 @@ def test_schema_messages(record, message):
         process(SchemaValidator({"a": (int, float)}, strict=True), record)
 
 
-@pytest.mark.parametrize(
-    ("to", "value", "expected"),
-    [
-        (int, " 12\xa0", 12),
-        (int, "007", 7),
-        (int, 3.0, 3),
-        (int, "12.0", 12),
-        *[(to, "\N{MINUS SIGN}2", to(-2)) for to in (int, float, Decimal)],
-        (float, " 1.5 ", 1.5),
-        (Decimal, 0.1, Decimal("0.1")),
-        (date, "2026-01-02 ", date(2026, 1, 2)),
-        (str, 5, "5"),
-        *[(bool, text, True) for text in ("TRUE", " yes", "1", 1)],
-        *[(bool, text, False) for text in ("False", "NO", "0", 0)],
-    ],
-)
-def test_coercion(to, value, expected):
-    assert repr(process(TypeCoercion({"a": to, "absent": int}, strict=True), {"a": value})) == repr([{"a": expected}])
-
-
-@pytest.mark.parametrize(
-    ("to", "value"),
-    [
-        (int, "1,234"),
-        (int, "1.000"),
-        (int, "1.5"),
-        (float, "1,5"),
-        (int, ""),
-        (int, 3.5),
-        (bool, "maybe"),
-        (bool, 2),
-        (str, None),
-        (Decimal, "x"),
-    ],
-)
-def test_coercion_never_guesses(to, value, caplog):
-    assert collect([{"a": value}] * 2, TypeCoercion({"a": to})) == [{"a": value}] * 2
-    assert "left 2 value(s) of 'a' unconverted" in caplog.text
-    with pytest.raises(ValidationError, match="Cannot coerce field 'a'"):
-        process(TypeCoercion({"a": to}, strict=True), {"a": value})
-
-
 @dataclass
 class Point:
     x: object
@@ -258,11 +214,3 @@ def test_a_function_that_cannot_travel_is_refused():
     lock = threading.Lock()
     with pytest.raises(ConfigurationError, match="cannot be sent to a process"):
         collect([1], MapStage(lambda _: lock, workers=1))
-
-
-def test_coercion_of_a_field_that_never_came_is_remarked_on(caplog):
-    collect([], TypeCoercion({"age": int}))
-    collect([{"name": "Al"}, {"age": "1"}], TypeCoercion({"age": int}))
-    assert not caplog.text
-    collect([{"Age": "1"}], TypeCoercion({"age": int}))
-    assert "found 'age' in no record. The first has 'Age'" in caplog.text

@@ -1,24 +1,16 @@
 """Converting the fields of dicts."""
 
-import re
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Mapping
-from datetime import date, datetime, time
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 from rp_connect.pipeline._calls import AWAITABLE, compiled, resolve
-from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ValidationError, field_mapping, list_fields, require_callable
 from rp_connect.pipeline._parts import Kind, Run
+from rp_connect.pipeline._stages.converters import Converter, Notation, Refusal, converter_for
 from rp_connect.pipeline._stages.functions import SimpleStage
-
-Converter = Callable[[Any], Any]
-
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-# Three digits after a point may be thousands.
-_WHOLE = re.compile(r"\s*([-+]?\d+)\.(0|00|0{4,})\s*")
 
 # A loop over the fields would cost as much as converting them, so their steps are compiled in a row.
 _START = """\
@@ -29,11 +21,26 @@ def function(record):
         note_fields(record)
     coerced = {**record}
 """
-# Text is the usual case, and `int` and `float` read most of it as we would.
-_NUMBER_FIELD = """\
+# Text is the usual case, and the types read most of it as we would.
+_INT_FIELD = """\
     try:
         value = coerced[field{i}]
-        coerced[field{i}] = to{i}(value) if type(value) is str else convert{i}(value)
+        coerced[field{i}] = int(value) if type(value) is str and "_" not in value else convert{i}(value)
+    except Exception:
+        convert_again(record, coerced, field{i}, convert{i})
+"""
+# A number less itself is zero, unless it is NaN or has overflowed.
+_FRACTION_FIELD = """\
+    try:
+        value = coerced[field{i}]
+        if (
+            type(value) is not str
+            or "_" in value
+            or (doubted and field{i} in doubted and "." in value)
+            or (number := to{i}(value)) - number
+        ):
+            number = convert{i}(value)
+        coerced[field{i}] = number
     except Exception:
         convert_again(record, coerced, field{i}, convert{i})
 """
@@ -42,7 +49,7 @@ _OTHER_FIELD = """\
         try:
             coerced[field{i}] = value = convert{i}(coerced[field{i}])
         except Exception as error:
-            failed(record, field{i}, error)
+            failed(record, coerced, field{i}, error)
         else:
             if AWAITABLE[type(value)]:
                 return coerce_later(record, coerced, field{i})
@@ -52,19 +59,31 @@ _OTHER_FIELD = """\
 class TypeCoercion(SimpleStage):
     """Converts the fields that are present, each with its type or function.
 
-    A value that cannot be converted stays as it is, and is counted in a warning at the end; if `strict`, it fails.
+    A value that cannot be converted fails, unless it is empty, which becomes `None`. A field that no record has fails
+    the run. If not `strict`, all such values stay as they are, and are counted in a warning at the end.
+    `decimal` and `thousands` are the marks in the text of numbers.
     """
 
-    def __init__(self, mapping: Mapping[str, Converter], strict: bool = False, name: str = "type_coercion") -> None:
+    def __init__(
+        self,
+        mapping: Mapping[str, Converter],
+        strict: bool = True,
+        name: str = "type_coercion",
+        *,
+        decimal: str | None = None,
+        thousands: str | None = None,
+    ) -> None:
         self.mapping = field_mapping(mapping, "TypeCoercion")
         for field, convert in mapping.items():
             require_callable(**{f"the type of {field!r}": convert})
         self.strict = strict
-        self._converters = [(field, _careful(to)) for field, to in self.mapping.items()]
+        self._notation = Notation(decimal, thousands)
+        self._converters = [(field, converter_for(to, field, self._notation)) for field, to in self.mapping.items()]
         self._unseen: set[str] = set()
-        self._first_fields: str | None = None
+        self._first_fields: list[Any] | None = None
+        self._lookalikes: dict[Any, str] = {}
         super().__init__(name, Kind.MAP, self._compile())
-        self._ctx: PipelineContext | None = None
+        self._run: Run | None = None
         self._failures: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
 
@@ -73,27 +92,56 @@ class TypeCoercion(SimpleStage):
         names: dict[str, Any] = {
             "AWAITABLE": AWAITABLE,
             "unseen": self._unseen,
+            "doubted": self._notation.doubted,
             "note_fields": self._note_fields,
             "failed": self._failed,
             "convert_again": self._convert_again,
             "coerce_later": self._coerce_later,
         }
         for i, (field, convert) in enumerate(self._converters):
-            to = self.mapping[field]
-            code += (_NUMBER_FIELD if to in (int, float) else _OTHER_FIELD).format(i=i)
+            to = self.mapping[field] if self._notation.decimal == "." else None
+            code += (_INT_FIELD if to is int else _FRACTION_FIELD if to in (float, Decimal) else _OTHER_FIELD).format(
+                i=i
+            )
             names |= {f"field{i}": field, f"to{i}": to, f"convert{i}": convert}
         return compiled(f"{code}    return coerced\n", "type coercion", names)
 
     def _note_fields(self, record: dict[Any, Any]) -> None:
-        self._first_fields = self._first_fields or list_fields(record)
         self._unseen.difference_update(record)
+        if self._first_fields is None:
+            self._first_fields = list(record)
+            if self.strict and self._run:
+                self._begin_checks(self._run, record)
+        for other, field in self._lookalikes.items():
+            if other in record and field in self._unseen:
+                message = f"Cannot coerce field {field!r}: the record has {other!r}; use that name, or RenameFields"
+                raise self._invalid(message, record, field, "missing")
+
+    def _begin_checks(self, run: Run, first: dict[Any, Any]) -> None:
+        wanted = {_letters(field): field for field in self._unseen}
+        others = (other for other in first if other not in self.mapping)
+        self._lookalikes = {other: wanted[_letters(other)] for other in others if _letters(other) in wanted}
+        if not self._notation.is_given and getattr(run.source, "suggests_decimal_comma", False):
+            self._notation.doubted.update(field for field, to in self.mapping.items() if to in (float, Decimal))
+        # The sinks are open by now, so this runs before they close, and they can still put earlier files back.
+        run.cleanup.push(self._require_every_field)
+
+    def _require_every_field(self, error_type: object, error: object, trace: object) -> None:
+        if self._unseen and error_type is None:
+            field = next(field for field in self.mapping if field in self._unseen)
+            message = f"{self._describe_unseen()}; correct the name, or give strict=False if the field may be absent"
+            raise self._invalid(message, None, field, "missing")
+
+    def _describe_unseen(self) -> str:
+        unseen = list_fields(field for field in self.mapping if field in self._unseen)
+        return f"stage {self.name!r} found {unseen} in no record. The first has {list_fields(self._first_fields or ())}"
 
     def _convert_again(self, record: dict[Any, Any], coerced: dict[Any, Any], field: str, convert: Converter) -> None:
         if field in record:
             try:
                 coerced[field] = convert(record[field])
             except Exception as error:
-                self._failed(record, field, error)
+                self._failed(record, coerced, field, error)
 
     async def _coerce_later(self, record: dict[Any, Any], coerced: dict[Any, Any], waiting: str) -> Any:
         for field, convert in self._converters[list(self.mapping).index(waiting) :]:
@@ -102,87 +150,49 @@ class TypeCoercion(SimpleStage):
                     coerced[field] = await resolve(coerced[field] if field == waiting else convert(record[field]))
                 except Exception as error:
                     coerced[field] = record[field]
-                    self._failed(record, field, error)
+                    self._failed(record, coerced, field, error)
         return coerced
 
-    def _failed(self, record: dict[Any, Any], field: str, error: Exception) -> None:
+    def _failed(self, record: dict[Any, Any], coerced: dict[Any, Any], field: str, error: Exception) -> None:
+        value = record[field]
+        if self.strict and (value is None or (isinstance(value, str) and not value.strip())):
+            coerced[field] = None
+            return
         if self.strict or field not in self._failures:
-            value = record[field]
-            expected = getattr(self.mapping[field], "__name__", "the wanted type")
-            message = f"Cannot coerce field {field!r} to {expected}: got {reprlib.repr(value)}"
-            if self.mapping[field] in (int, float, Decimal) and isinstance(value, str) and "," in value:
-                message += " (a comma may mark thousands or decimals: convert it with a function of your own)"
+            cure = error if isinstance(error, Refusal) else "correct it, or convert it with a function that accepts it"
+            message = f"Cannot coerce field {field!r} to {self._type_name(field)}: got {reprlib.repr(value)}; {cure}"
             if self.strict:
-                got = type(value).__name__
-                raise ValidationError(message, self.name, record, field=field, expected=expected, got=got) from error
+                raise self._invalid(message, record, field, type(value).__name__) from error
             self._examples[field] = message
         self._failures[field] += 1
 
+    def _invalid(self, message: str, record: Any, field: str, got: str) -> ValidationError:
+        return ValidationError(message, self.name, record, field=field, expected=self._type_name(field), got=got)
+
+    def _type_name(self, field: str) -> str:
+        return getattr(self.mapping[field], "__name__", "the wanted type")
+
     async def open_part(self, run: Run) -> None:
-        self._ctx = run.ctx
+        self._run = run
         self._failures.clear()
         self._unseen.update(self.mapping)
         self._first_fields = None
+        self._lookalikes = {}
 
     async def close_part(self, failed: bool) -> None:
-        if self._ctx is not None:
-            if self._unseen and self._first_fields and not failed:
-                unseen = list_fields(field for field in self.mapping if field in self._unseen)
-                self._ctx.logger.warning(
-                    "%s: stage %r found %s in no record. The first has %s",
-                    *(self._ctx.pipeline_name, self.name, unseen, self._first_fields),
-                )
+        run, self._run = self._run, None
+        if run is not None:
+            if self._unseen and self._first_fields is not None and not failed:
+                run.ctx.logger.warning("%s: %s", run.ctx.pipeline_name, self._describe_unseen())
             for field, count in self._failures.items():
-                self._ctx.logger.warning(
+                run.ctx.logger.warning(
                     "%s: stage %r left %d value(s) of %r unconverted. The first: %s",
-                    *(self._ctx.pipeline_name, self.name, count, field, self._examples[field]),
+                    *(run.ctx.pipeline_name, self.name, count, field, self._examples[field]),
                 )
+        self._unseen.clear()
+        self._notation.doubted.clear()
 
 
-def _careful(to: Converter) -> Converter:
-    """Return a converter that refuses where the type itself would lose or invent something."""
-    if to in (datetime, date, time):
-        kind: Any = to
-        return lambda value: value if type(value) is kind else kind.fromisoformat(value.strip())
-    careful: dict[object, Converter] = {
-        bool: _to_bool,
-        int: _to_int,
-        float: _to_float,
-        str: _to_str,
-        Decimal: _to_decimal,
-    }
-    return careful.get(to, to) if isinstance(to, type) else to
-
-
-def _to_bool(value: Any) -> bool:
-    if isinstance(value, str):
-        return _TRUTH[value.strip().lower()]
-    return {0: False, 1: True}[value]
-
-
-def _to_int(value: Any) -> int:
-    if isinstance(value, str):
-        text = _plain_minus(value)
-        return int(digits[1] if (digits := _WHOLE.fullmatch(text)) else text)
-    whole = int(value)
-    if not isinstance(value, bytes) and whole != value:
-        raise ValueError("it has a fraction")
-    return whole
-
-
-def _to_float(value: Any) -> float:
-    return float(_plain_minus(value))
-
-
-def _to_str(value: Any) -> str:
-    if value is None:
-        raise ValueError("None is no text")
-    return value.decode() if isinstance(value, bytes) else str(value)
-
-
-def _to_decimal(value: Any) -> Decimal:
-    return Decimal(repr(value) if type(value) is float else _plain_minus(value))
-
-
-def _plain_minus(value: Any) -> Any:
-    return value.replace("\N{MINUS SIGN}", "-") if isinstance(value, str) else value
+def _letters(field: object) -> str:
+    """Return a field's name without what people vary in it: case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, str(field).casefold())) or str(field)
