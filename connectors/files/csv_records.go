@@ -3,6 +3,7 @@ package files
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -10,10 +11,15 @@ import (
 // csvSourceHint points to the reader that works out a file's layout and encoding.
 const csvSourceHint = "or read the file with `rp_connect.pipeline.CSVSource` in a `python` input"
 
+const quotesAsTextHint = "set `" + fieldQuoting + ": false` if quotes are ordinary text"
+
 var (
-	errUnclosedQuote  = errors.New("a quote is never closed")
-	errTextAfterQuote = errors.New(`text follows a closing quote: double a quote inside a quoted cell (""), or set ` +
-		"`" + fieldLazyQuotes + ": true`")
+	errUnclosedQuote  = errors.New("a quote is never closed: " + quotesAsTextHint)
+	errTextAfterQuote = errors.New(`text follows a closing quote: double a quote inside a quoted cell (""), set ` +
+		"`" + fieldLazyQuotes + ": true`, or " + quotesAsTextHint)
+	errMergedRows = errors.New("the lines of a quoted cell look like rows of their own: " + quotesAsTextHint +
+		", or `" + fieldQuoting + ": true` if they are one cell")
+	errGzip          = errors.New("the data is gzip: read it with the `decompress` scanner, " + csvSourceHint)
 	errNotUTF8       = errors.New("the text is not UTF-8: save it as UTF-8, " + csvSourceHint)
 	errRecordTooLong = fmt.Errorf("the row is longer than %d MiB, or %w", defaultMaxLineBytes>>20, errUnclosedQuote)
 )
@@ -25,6 +31,7 @@ var (
 type csvDialect struct {
 	delimiter  string
 	lazyQuotes bool
+	noQuotes   bool // A quote is ordinary text.
 }
 
 // split returns the cells of the record that starts with a line. It calls nextLine while a quoted cell goes on, and
@@ -33,7 +40,7 @@ func (d csvDialect) split(line string, nextLine func() (string, error)) ([]strin
 	cells := make([]string, 0, strings.Count(line, d.delimiter)+1)
 	for more := true; more; {
 		var cell string
-		if rest, isQuoted := strings.CutPrefix(line, `"`); isQuoted {
+		if rest, isQuoted := strings.CutPrefix(line, `"`); isQuoted && !d.noQuotes {
 			var err error
 			if cell, rest, err = d.cutQuoted(rest, nextLine); err != nil {
 				return cells, err
@@ -68,6 +75,27 @@ func (d csvDialect) cutQuoted(text string, nextLine func() (string, error)) (cel
 			return "", "", errTextAfterQuote
 		}
 	}
+}
+
+// looksLikeRows reports whether a cell's first and last lines would be whole rows, if its quotes were ordinary text.
+// That is what two stray quotes make of the rows between them.
+func (d csvDialect) looksLikeRows(cells []string) bool {
+	for place, cell := range cells {
+		// Any delimiter but a tab is common in text, where it stands alone or before a space.
+		isProse := d.delimiter != "\t" && (strings.Count(cell, d.delimiter) < 2 || strings.Contains(cell, d.delimiter+" "))
+		if isProse || !strings.Contains(cell, d.delimiter) || strings.Trim(cell, d.delimiter+" \n") == "" {
+			continue
+		}
+		var counts []int
+		for line := range strings.SplitSeq(cell, "\n") {
+			counts = append(counts, strings.Count(line, d.delimiter))
+		}
+		last := len(counts) - 1
+		if last > 0 && counts[0] == len(cells)-1-place && counts[last] == place && slices.Max(counts) < len(cells) {
+			return true
+		}
+	}
+	return false
 }
 
 // A csvRecord is a header or a row.
@@ -105,6 +133,8 @@ func (d csvDialect) read(lines *lineReader) (record csvRecord, err error) {
 	switch {
 	case err != nil && !errors.Is(err, errTextAfterQuote):
 		return record, err
+	case !isText && strings.HasPrefix(record.firstLine, "\x1f\x8b"):
+		return record, positionError{record.start, errGzip}
 	case !isText:
 		record.fault = errNotUTF8
 	case err != nil && lines.last != record.start:

@@ -25,6 +25,7 @@ type csvOptions struct {
 	delimiter       string // Empty unless the config sets it.
 	delimiterField  string
 	lazyQuotes      bool
+	quoting         *bool // Nil unless the config sets it.
 	hasHeader       bool
 	continueOnError bool
 }
@@ -43,7 +44,7 @@ type csvTable struct {
 func newCSVTable(options csvOptions, source io.Reader, path string) *csvTable {
 	return &csvTable{
 		csvOptions: options,
-		dialect:    csvDialect{cmp.Or(options.delimiter, ","), options.lazyQuotes},
+		dialect:    csvDialect{cmp.Or(options.delimiter, ","), options.lazyQuotes, options.quoting != nil && !*options.quoting},
 		lines:      newLineReader(source, "", defaultMaxLineBytes),
 		path:       path,
 	}
@@ -80,6 +81,9 @@ func (t *csvTable) nextRow() (csvRecord, error) {
 func (t *csvTable) readRecord() (csvRecord, error) {
 	for {
 		record, err := t.dialect.read(t.lines)
+		if err == nil && t.lines.last != record.start && t.quoting == nil && t.dialect.looksLikeRows(record.cells) {
+			record.fault = cmp.Or(record.fault, errMergedRows)
+		}
 		if err != nil || !t.hasHeader || strings.Trim(record.firstLine, t.dialect.delimiter) != "" {
 			return record, err
 		}
@@ -163,7 +167,11 @@ func (t *csvTable) checkWidth(cells []string) error {
 	} else if t.hasHeader && strings.Join(cells[len(t.names):], "") != "" {
 		fault = errors.New("a cell has a value, and the header has no name for its column")
 	}
-	if fault != nil && (t.rows == 0 || len(t.names) == 1) {
+	if len(cells) > t.width && strings.Join(cells[t.width:], "") == "" {
+		return fmt.Errorf("%w: the row ends with a delimiter; end the %s with one too, %s", fault, first, csvSourceHint)
+	}
+	// A bank's statement starts with a few rows of a label and a value.
+	if fault != nil && (t.rows == 0 || len(t.names) == 1 || (t.hasHeader && t.width == 2 && len(cells) > 2)) {
 		return fmt.Errorf("%w: %s", fault, titleHint)
 	}
 	return fault

@@ -12,6 +12,7 @@ import (
 
 const (
 	fieldContinueOnError = "continue_on_error"
+	fieldQuoting         = "quoting"
 
 	csvRules = "Every cell is a string. Blank lines are skipped, and a quote inside an unquoted cell is ordinary text. A row " +
 		"with another number of cells than the first, a quote that is never closed, a repeated name in the header and " +
@@ -32,12 +33,16 @@ func csvFields(delimiterField string) []*service.ConfigField {
 		service.NewBoolField(fieldLazyQuotes).
 			Description("Whether a quoted cell may hold a quote that is not doubled.").
 			Default(false).Example(true),
+		service.NewBoolField(fieldQuoting).
+			Description("Whether quotes enclose cells. If false they are ordinary text, as in many tab-separated files. " +
+				"Without it they enclose cells, but a cell whose lines look like rows of their own is a read error.").
+			Optional().Example(false),
 	}
 }
 
 func readCSVOptions(conf *service.ParsedConfig, delimiterField string) (csvOptions, error) {
 	options := csvOptions{delimiterField: delimiterField}
-	var errs [3]error
+	var errs [4]error
 	if conf.Contains(delimiterField) {
 		options.delimiter, errs[0] = conf.FieldString(delimiterField)
 	}
@@ -46,6 +51,10 @@ func readCSVOptions(conf *service.ParsedConfig, delimiterField string) (csvOptio
 	}
 	options.hasHeader, errs[1] = conf.FieldBool(fieldParseHeaderRow)
 	options.lazyQuotes, errs[2] = conf.FieldBool(fieldLazyQuotes)
+	if conf.Contains(fieldQuoting) {
+		options.quoting = new(bool)
+		*options.quoting, errs[3] = conf.FieldBool(fieldQuoting)
+	}
 	return options, errors.Join(errs[:]...)
 }
 

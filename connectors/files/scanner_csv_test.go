@@ -21,7 +21,7 @@ func checkAgainstStandardCSV(t *testing.T, text string, lazyQuotes bool) {
 	}
 	standard := csv.NewReader(strings.NewReader(text))
 	standard.LazyQuotes, standard.FieldsPerRecord = lazyQuotes, -1
-	dialect, lines := csvDialect{",", lazyQuotes}, newLineReader(strings.NewReader(text), "", defaultMaxLineBytes)
+	dialect, lines := csvDialect{delimiter: ",", lazyQuotes: lazyQuotes}, newLineReader(strings.NewReader(text), "", defaultMaxLineBytes)
 	for {
 		want, wantErr := standard.Read()
 		got, err := dialect.read(lines)
@@ -85,7 +85,7 @@ func TestWhatTheStandardWriterWritesIsReadBack(t *testing.T) {
 			want = append(want, string(encoded))
 		}
 		writer.Flush()
-		config := fmt.Sprintf("csv: {parse_header_row: false, custom_delimiter: %q}", string(writer.Comma))
+		config := fmt.Sprintf("csv: {parse_header_row: false, quoting: true, custom_delimiter: %q}", string(writer.Comma))
 		if got := scan(t, config, inChunks(text.String(), 3)); !slices.Equal(got.lines(), want) || !isCleanEnd(got.err) {
 			t.Fatalf("%q: got %q and %v, want %q", text.String(), got.lines(), got.err, want)
 		}

@@ -1,5 +1,7 @@
 """The `csv` scanner and the `csv` input."""
 
+import gzip
+
 import pytest
 
 from tests.files.helpers import csv_input, csv_scanner, each_csv_reader, failure
@@ -50,6 +52,33 @@ def test_lazy_quotes_allow_a_lone_quote_in_a_quoted_cell_but_not_an_open_one(rea
 
 
 @each_csv_reader
+@pytest.mark.parametrize("delimiter", "\t,")
+def test_stray_quotes_never_merge_rows(read, reader, delimiter):
+    titles = ['"Open start', "Plain", 'Single 7"', "Last"]
+    content = "id,title,year\n" + "".join(f"{n},{title},1990\n" for n, title in enumerate(titles))
+    content = content.replace(",", delimiter)
+    rows, reason = failure(read(reader, content, delimiter=delimiter))
+    assert rows == []
+    assert "line 2: the lines of a quoted cell look like rows of their own: set `quoting: false`" in reason
+    assert [row["title"] for row in delivered(read(reader, content, delimiter=delimiter, quoting=False))] == titles
+    assert [row["id"] for row in delivered(read(reader, content, delimiter=delimiter, quoting=True))] == ["0", "3"]
+
+
+@each_csv_reader
+def test_quotes_that_are_text_are_refused_with_their_cure(read, reader):
+    content = 'id\ttitle\n1\t"Blue" Monday\n'
+    assert "`quoting: false`" in failure(read(reader, content, delimiter="\t"))[1]
+    assert delivered(read(reader, content, delimiter="\t", quoting=False)) == [{"id": "1", "title": '"Blue" Monday'}]
+
+
+@each_csv_reader
+def test_labels_above_the_header_are_named_as_a_cause(read, reader):
+    content = "Account:;XX00\nPeriod:;January\n\nDate;Payee;Amount\n02.01.2026;Baker;-4,50\n"
+    _, reason = failure(read(reader, content, delimiter=";"))
+    assert "line 4: the number of cells is 3, and the header has 2: if a title is above the header" in reason
+
+
+@each_csv_reader
 @pytest.mark.parametrize("content", ["", "id,item\n"])
 def test_a_file_without_rows_has_no_messages(read, reader, content):
     assert delivered(read(reader, content)) == []
@@ -87,6 +116,8 @@ def test_a_bad_row_ends_the_run_after_the_rows_before_it(read, reader, row, caus
         (CLEAN.replace(",", ", "), "a space follows each comma"),
         ("id,item\r1,desk\r\n", "lines end with CR"),
         (CLEAN.encode("utf-16-le"), "not UTF-8"),
+        ("id,item\n1,café,\n2,desk,\n", "the row ends with a delimiter"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "the data is gzip"),
         ("id,item,id\n1,desk,2\n", 'two columns named "id"'),
     ],
 )
