@@ -1,6 +1,7 @@
 """Files as people save them are read rightly, or refused with the cause."""
 
 import csv
+import gzip
 import io
 import json
 import logging
@@ -12,10 +13,10 @@ from itertools import chain, islice
 
 import pytest
 
-from rp_connect.pipeline import CallbackSink, CSVSource, JSONSource, SourceError
+from rp_connect.pipeline import CallbackSink, ConfigurationError, CSVSource, JSONSource, SourceError
 from rp_connect.pipeline._files.json_reader import JSONReader
 from rp_connect.pipeline._files.text import decode_blocks
-from tests.pipeline.helpers import collect
+from tests.pipeline.helpers import build, collect
 
 PEOPLE = [{"name": "Åsa", "city": "Malmö", "age": "41"}, {"name": "Bo", "city": "Lund", "age": "7"}]
 CLEAN = "name,city,age\nÅsa,Malmö,41\nBo,Lund,7\n"
@@ -51,6 +52,13 @@ def read(tmp_path):
         lambda text: text.replace("name,city,age", " name , city ,age\xa0"),
         lambda text: text.replace(",", ", "),
         lambda text: f"# Exported: 2026-01-02\n# By: the shop\n{text}",
+        lambda text: text.replace("\n", ",\n").replace("age,", "age"),
+        lambda text: f"Account:,XX00 0000\nPeriod:,January\n\n{text}",
+        lambda text: f"Account:,XX00 0000\nPeriod:,January\n{text}",
+        lambda text: f"Holder,Bo Ek,\nPeriod,January,\n,,\n{text}",
+        lambda text: "Members\n\nExported,2026-01-02\n" + "Filter,none\n" * 12 + f"\n{text}",
+        lambda text: f"Who,,Years\n\n{text}",
+        lambda text: f"```csv\n{text}```\n",
         lambda text: text.replace("name,city,age", '"name", "city", "age"'),
     ],
 )
@@ -79,8 +87,15 @@ def test_csv_forms(read, change, delimiter):
         ("#\n1\n", [{"#": "1"}]),
         ("a,b\n1\n", [{"a": "1", "b": ""}]),
         ("a,b,c\nx,,\ny,z,\n", [{"a": "x", "b": "", "c": ""}, {"a": "y", "b": "z", "c": ""}]),
-        ("Staff list\nname;city\nAl;Oslo\n", [{"name": "Al", "city": "Oslo"}]),
-        ("Sales, March\nitem;shop\npen;Oslo\n", [{"item": "pen", "shop": "Oslo"}]),
+        ("Staff list\n\nname;city\nAl;Oslo\n", [{"name": "Al", "city": "Oslo"}]),
+        ("Sales, March\n\nitem;price\npen;1,5\n", [{"item": "pen", "price": "1,5"}]),
+        ("Account:;X\nPeriod:;May\n\nDate;Sum\n02.01.2026;-4,50\n", [{"Date": "02.01.2026", "Sum": "-4,50"}]),
+        (
+            "Mail addresses\na@x.org;b@x.org\nc@x.org;d\n",
+            [{"Mail addresses": m} for m in ("a@x.org;b@x.org", "c@x.org;d")],
+        ),
+        ('a,b,c\n1,"High St, 4\nOslo, Norway",2\n', [{"a": "1", "b": "High St, 4\nOslo, Norway", "c": "2"}]),
+        ('a\tb\n"x\ty"\t"two\nlines"\n', [{"a": "x\ty", "b": "two\nlines"}]),
         ("Sales\n\nitem,2025,2026\npen,3,4\n", [{"item": "pen", "2025": "3", "2026": "4"}]),
         ("{a},'b\n1,2\n", [{"{a}": "1", "'b": "2"}]),
         ("a\n£1\n£2\né".encode("cp1252"), [{"a": "£1"}, {"a": "£2"}, {"a": "é"}]),
@@ -114,6 +129,11 @@ def test_a_huge_field_and_a_late_accent(read, encoding):
         ("Members, January\nname;age\n", "line 1: this could be the header, or a title.*header_line=2"),
         ("Who,,Cost\nid,name,price\n1,Al,2\n", "line 1: this could be the header, or a title.*header_line=2"),
         ("tags\na;b\nc;d\n", "line 1: this could be the header, or a title"),
+        ("Tags in use\nred;blue\ngreen;black\n", "line 1: this could be the header, or a title.*header_line=2"),
+        ("Holder;Bo\nPeriod;May\n\nDate;Sum\n02.01.2026;4\n", "line 1: this could be the header.*header_line=4"),
+        ("name,age\nAl,3\n\nitem,shop,price\npen,Oslo,2\n", "line 4: the row has 3 fields"),
+        ("name,note\nEk, Bo,\nAl,x\n", "line 2: the row has 3 fields"),
+        ("name,note\nAl,x,\nCy,y,\nEk, Bo,,\n", "line 4: the row has 4 fields"),
         ("Staff list\n\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=3"),
         ("# Exported\n# By us\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=3"),
         ("Source: the shop\nname\nAl\n", "line 1: this could be the header, or a title.*header_line=2"),
@@ -126,6 +146,7 @@ def test_a_huge_field_and_a_late_accent(read, encoding):
         (b"a\n\xc3\xa5\n" + b"x\n" * 50_000 + b"\xe5\n", "line 50003: byte 0xe5 is not utf-8"),
         ("имя,город\nИван,Москва\n".encode("cp1251"), "line 1: the text is not UTF-8, UTF-16 or Windows-1252"),
         (b"a,b\n1,\x00\n", "line 2: a NUL byte"),
+        (b"\xfd7zXZ\x00", "compressed with xz"),
         (b"PK\x03\x04....", "Excel workbook"),
     ],
     ids=lambda value: repr(value[:20]),
@@ -141,6 +162,59 @@ def test_the_cures_work(read):
     assert read(CSVSource, "a,b;c\n1,2;3\n", delimiter=";") == [{"a,b": "1,2", "c": "3"}]
     assert read(CSVSource, "имя\nИван\n".encode("cp1251"), encoding="cp1251") == [{"имя": "Иван"}]
     assert read(CSVSource, CLEAN.encode("utf-8-sig"), encoding="utf-8") == PEOPLE
+
+
+@pytest.mark.parametrize("delimiter", "\t,;")
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (['1,"Blue" Monday,1990', "2,Plain,1991"], "text follows a closing quote"),
+        (['1,"Open start,1990', "2,Plain,1991"], "a quote is never closed"),
+        (['1,"Open start,1990', "2,Plain,1991", '3,Single 7",1992', "4,Last,1993"], "a quoted field runs to line 4"),
+        (['1,"Open start,1990', '2,Single,7"', "3,Last,1993"], "a quoted field runs to line 3"),
+        (['1,Same,"', '2,Again,"'], "a quoted field runs to line 3"),
+    ],
+)
+def test_quotes_that_are_text_never_merge_rows(read, lines, cause, delimiter):
+    content = "\n".join(["id,title,year", *lines, ""]).replace(",", delimiter)
+    with pytest.raises(SourceError, match=f"line 2: {cause}.*quoting=csv.QUOTE_NONE"):
+        read(CSVSource, content)
+    assert [",".join(row.values()) for row in read(CSVSource, content, quoting=csv.QUOTE_NONE)] == lines
+
+
+def test_quoting_can_say_that_such_lines_are_one_field(read):
+    assert read(CSVSource, 'a\tb\n1\t"x\n2\ty"\n', quoting=csv.QUOTE_MINIMAL) == [{"a": "1", "b": "x\n2\ty"}]
+    with pytest.raises(ConfigurationError, match="quoting must be"):
+        CSVSource("data", quoting=False)
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "text", "expected"),
+    [
+        (CSVSource, "a.csv.gz", CLEAN, PEOPLE),
+        (JSONSource, "a.json.gz", json.dumps(PEOPLE), PEOPLE),
+        (JSONSource, "a.JSONL.GZ", "[1, 2]\n", [[1, 2]]),
+    ],
+)
+def test_gzip_is_known_by_its_content(read, source, name, text, expected):
+    content = text.encode("utf-16")
+    members = gzip.compress(content[:9]) + gzip.compress(content[9:])
+    assert read(source, gzip.compress(content), name) == read(source, members, name) == expected
+    assert read(source, content, name) == expected
+
+
+@pytest.mark.parametrize(("source", "top"), [(CSVSource, "n\n"), (JSONSource, "")])
+def test_gzip_that_is_cut_off_or_damaged_fails_after_its_whole_records(tmp_path, source, top):
+    numbers = [str(n) for n in range(100_000, 130_000)]
+    whole = gzip.compress((top + "\n".join(numbers)).encode())
+    damaged = whole[:-8] + bytes(4) + whole[-4:]
+    for content, cause in (whole[: len(whole) // 2], "cut off"), (whole[:-1], "cut off"), (damaged, "damaged"):
+        (tmp_path / "a.gz").write_bytes(content)
+        pipeline, out = build(source(tmp_path / "a.gz"))
+        with pytest.raises(SourceError, match=rf"a.gz, line \d+: the gzip data is {cause}"):
+            pipeline.run_sync()
+        assert len(out) > 10_000
+        assert [record["n"] if top else str(record) for record in out] == numbers[: len(out)]
 
 
 def test_whatever_the_csv_module_writes_is_read_back(read):

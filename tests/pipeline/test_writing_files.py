@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import gzip
 import io
 import json
 import os
@@ -36,9 +37,21 @@ formats = pytest.mark.parametrize(
 )
 
 
+plain_and_gzip = pytest.mark.parametrize("name", ["out", "out.gz"])
+
+
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "out"
+def name():
+    return "out"
+
+
+@pytest.fixture
+def path(tmp_path, name):
+    return tmp_path / name
+
+
+def content(path):
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
 @pytest.mark.parametrize("indent", [None, 2, 4])
@@ -67,27 +80,33 @@ def test_values_follow_the_runtimes_rules(tmp_path):
 
 @formats
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@plain_and_gzip
 def test_a_file_can_be_written_appended_to_and_rewritten_from_itself(path, sink, source, encoding):
     for rows in [], ROWS[:2], [], ROWS[2:]:
         collect(rows, sinks=[sink(path, encoding=encoding, append=True)])
+    appended = content(path)
     assert collect(source(path), sinks=[sink(path, encoding=encoding)]) == collect(source(path)) == ROWS
-    assert os.listdir(path.parent) == ["out"]
+    assert content(path) == appended
+    assert os.listdir(path.parent) == [path.name]
     with pytest.raises(ConfigurationError, match="while it is read"):
         collect(source(path), sinks=[sink(path, append=True)])
 
 
 @formats
+@plain_and_gzip
 def test_a_sink_alone_leaves_a_whole_file_at_each_flush(path, sink, source):
     ctx, writer = PipelineContext("alone"), sink(path)
     path.write_text("earlier")
     for count in 1, 2:
         asyncio.run(writer.write(ROWS[count - 1], ctx))
         asyncio.run(writer.flush(ctx))
-        assert (collect(source(path)), os.listdir(path.parent)) == (ROWS[:count], ["out"])
+        assert (collect(source(path)), os.listdir(path.parent)) == (ROWS[:count], [path.name])
+        assert content(path)
 
 
 @formats
 @pytest.mark.parametrize("append", [False, True])
+@plain_and_gzip
 def test_a_failed_run_leaves_the_earlier_file(path, sink, source, append):
     class FailsToFlush(CallbackSink):
         async def flush(self, ctx):
@@ -95,9 +114,10 @@ def test_a_failed_run_leaves_the_earlier_file(path, sink, source, append):
 
     collect(ROWS[:1], sinks=[sink(path)])
     before = path.read_bytes()
+    assert content(path)
     with pytest.raises(StageError):
         collect(ROWS, MapStage(fail_on(ROWS[-1])), sinks=[sink(path, append=append)])
-    assert (path.read_bytes(), os.listdir(path.parent)) == (before, ["out"])
+    assert (path.read_bytes(), os.listdir(path.parent)) == (before, [path.name])
     with pytest.raises(SinkError, match="disk full"):
         collect(ROWS, sinks=[sink(path, append=append), FailsToFlush(id)])
     assert path.read_bytes() == before
@@ -116,6 +136,7 @@ def test_an_endless_run_shows_its_lines_and_still_gives_way_to_the_earlier_file(
 
 
 @formats
+@plain_and_gzip
 def test_a_record_torn_by_a_kill_is_cut_off_before_appending(path, sink, source):
     program = f"""
 import asyncio, os, sys
@@ -124,12 +145,49 @@ sink = {sink.__name__}(sys.argv[1], append=True)
 asyncio.run(sink.write({ROWS[0]!r}, None))
 asyncio.run(sink.flush(None))
 asyncio.run(sink.write({{"n": "x" * 1_000_000}}, None))
-os.truncate(sys.argv[1], 8192)
+os.truncate(sys.argv[1], 600)
 os._exit(0)
 """
     subprocess.run([sys.executable, "-c", program, path], check=True)
     collect(ROWS[1:3], sinks=[sink(path, append=True)])
-    assert (collect(source(path)), os.listdir(path.parent)) == (ROWS[:3], ["out"])
+    assert (collect(source(path)), os.listdir(path.parent)) == (ROWS[:3], [path.name])
+    assert content(path)
+
+
+@formats
+def test_gzip_holds_what_a_plain_file_would(tmp_path, sink, source):
+    for rows in [], ROWS:
+        collect(rows, sinks=[sink(tmp_path / "a"), sink(tmp_path / "a.GZ")])
+        assert subprocess.check_output(["gzip", "-dc", tmp_path / "a.GZ"]) == (tmp_path / "a").read_bytes()
+    assert (tmp_path / "a.GZ").stat().st_size < (tmp_path / "a").stat().st_size / 10
+
+
+def test_lines_are_appended_to_another_programs_gzip(tmp_path):
+    (path := tmp_path / "a.gz").write_bytes(gzip.compress(b"1"))
+    collect([2], sinks=[JSONLSink(path, append=True)])
+    assert content(path) == b"1\n2\n"
+
+
+@pytest.mark.parametrize(
+    ("sink", "name", "before", "cause"),
+    [
+        (JSONLSink, "a.gz", gzip.compress(b"1\n")[:-3], "the gzip data is cut off"),
+        (JSONLSink, "a.gz", b"1\n", "which is not gzip"),
+        (JSONLSink, "a", gzip.compress(b"1\n"), "which is gzip"),
+        (JSONSink, "a.gz", gzip.compress(b"[1]\n"), "which another program compressed"),
+    ],
+    ids=["cut off", "plain", "misnamed", "array"],
+)
+def test_a_file_that_appending_would_spoil_is_left_alone(path, sink, before, cause):
+    path.write_bytes(before)
+    with pytest.raises(SinkError, match=f"cannot append.*{cause}"):
+        collect([2], sinks=[sink(path, append=True)])
+    assert path.read_bytes() == before
+
+
+def test_another_compression_is_refused():
+    with pytest.raises(ConfigurationError, match="the only compression is gzip"):
+        JSONLSink("out.jsonl.zst")
 
 
 def test_a_replaced_file_keeps_its_link_and_its_permissions(path):
@@ -166,7 +224,7 @@ def test_csv_columns(path):
 
 @pytest.mark.parametrize("other", [{}, {"b": ""}])
 def test_formulas_stay_text(path, other):
-    risky, safe = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"], ["-5", "+1.5", "-1e3", "a=b", ""]
+    risky, safe = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\tx", " =1"], ["-5", "+1.5", "-1e3", "a=b", ""]
 
     def written(**options):
         collect([{"=a": value} | other for value in [*risky, *safe, -5]], sinks=[CSVSink(path, **options)])
@@ -175,6 +233,22 @@ def test_formulas_stay_text(path, other):
 
     assert written() == ["'=a", *(f"'{value}" for value in risky), *safe, "-5"]
     assert written(escape_formulas=False) == ["=a", *risky, *safe, "-5"]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("other", [{}, {"b": "x"}])
+def test_formulas_stay_text_wherever_a_spreadsheet_splits(path, delimiter, other):
+    formulas = ["=1+1", " =1", '"=1+1"', "+A1", "-2+3", "@SUM(A1)"]
+    risky = [f"{before}{mark}{formula}" for before in ("x", "") for mark in ",;\t\n" for formula in formulas]
+    collect([other | {"a": value} for value in risky], sinks=[CSVSink(path, delimiter)])
+    for mark in ",;\t":
+        with path.open(newline="") as file:
+            cells = [cell for row in csv.reader(file, delimiter=mark) for cell in row]
+        assert [cell for cell in cells if cell.lstrip(" ").startswith(tuple("=+-@"))] == []
+
+    safe = ["a;b", "1;-2.5;+3", "[1,-2]", "Hello, @bo", "To do:\n- milk\n- eggs", "a, -b"]
+    collect([other | {"a": value} for value in safe], sinks=[CSVSink(path, delimiter)])
+    assert [row["a"] for row in collect(CSVSource(path, delimiter, header_line=1))] == safe
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):

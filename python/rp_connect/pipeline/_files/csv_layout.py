@@ -1,25 +1,27 @@
 """Finding a CSV file's separator and header.
 
-The header is the first row that a separator splits together with the row below it. Nothing further is read, so a
-pipe's first record comes at once. `csv.Sniffer` cannot do this: it gives up on a title, a short row or a single
-column.
+The header is the first row, unless enough signs show that a later one is: see `_missing_signs`. Where just one sign is
+missing, the file is refused. `csv.Sniffer` cannot do this: it gives up on a title, a short row or a single column.
 """
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain, islice, tee
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rp_connect.pipeline._files.text import located
 
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?', re.IGNORECASE)
 _BLANK = re.compile(rf'[\s"{_DELIMITERS}]*')
-_NUMBER = re.compile(r"\W*\d")
-_REMARK = re.compile(r"#.|//|```|[^:]+: \S")
-_MAX_TITLE_ROWS = 10
+_VALUE = re.compile(r"\W*\d|\S+(@|://)")
+_COMMENT = re.compile(r"#.|//|```")
+_NAME = re.compile(r"[^\W\d][\w ./()-]*")
+_LONG_NUMBER = re.compile(r"(\D*\d){5}")
+_SAMPLE_ROWS = 30
+_AWAITED_LINES = 12
+_MAX_LABELS = 8
 
 
 class Layout(NamedTuple):
@@ -30,6 +32,8 @@ class Layout(NamedTuple):
     """The lines above the header."""
     padded: bool = False
     """A space follows each separator, and is no part of the next field."""
+    width: int = 0
+    """The cells that most rows have, if those end with a separator."""
 
 
 class _Row(NamedTuple):
@@ -40,110 +44,148 @@ class _Row(NamedTuple):
     after_blank: bool
 
     @property
-    def has_number(self) -> bool:
-        return any(map(_NUMBER.match, self.cells))
-
-    @property
     def spaced(self) -> bool:
         """A space follows each separator, as in a sentence."""
         return self.filled > 1 and all(cell[:1] == " " for cell in self.cells[1 : self.filled])
 
 
-def find_layout(lines: Iterator[str], name: object, delimiter: str | None, header_line: int | None) -> Layout:
-    """Return the layout that a file's first lines show, or raise if they leave it in doubt."""
-    first, skip = next(lines, ""), (header_line or 1) - 1
-    if declared := _SEP_LINE.fullmatch(first):
-        delimiter, skip = delimiter or declared[1], max(skip, 1)
-    marks = delimiter or _DELIMITERS
-    copies = tee(islice(chain([first], lines), skip, None), len(marks))
-    readers = {mark: _rows(copy, skip, mark) for mark, copy in zip(marks, copies, strict=True)}
-    tables = {mark: list(islice(reader, 1)) for mark, reader in readers.items()}
+class _Table(NamedTuple):
+    delimiter: str
+    rows: list[_Row]
+    """The header, and the rows below it."""
+    rival: _Row | None
+    """An earlier row that could as well be the header."""
 
-    for at in range(1 if header_line else _MAX_TITLE_ROWS + 1):
-        for mark, reader in readers.items():
-            tables[mark] += islice(reader, 1)
-        if headers := {mark: rows[at] for mark, rows in tables.items() if _starts_table(rows, at)}:
-            mark = _only_separator(headers, name)
-            *titles, header, below = tables[mark]
-            if not _are_titles(titles, header, below, name):
+    @property
+    def is_evident(self) -> bool:
+        return not self.rival and self.rows[0].filled > 1 and any(len(row.cells) > 1 for row in self.rows[1:2])
+
+    @property
+    def misfit(self) -> tuple[bool, int, bool, int]:
+        """What speaks against this separator, the weightiest first. A wrong one leaves quotes in the names."""
+        header, *below = self.rows
+        is_sentence = header.spaced and not any(row.spaced for row in below)
+        return '"' in "".join(header.cells), sum(len(row.cells) == 1 for row in below), is_sentence, header.line
+
+
+def find_layout(
+    blocks: Iterable[list[str]], name: object, delimiter: str | None, header_line: int | None, quoting: int
+) -> Layout:
+    """Return the layout that a file's first lines show, or raise if they leave it in doubt.
+
+    No further block of lines is read once there is a table, so that a pipe's first record comes at once.
+    """
+    lines: list[str] = []
+    tables: list[_Table] = []
+    skip = (header_line or 1) - 1
+    awaited = 2 if header_line else _AWAITED_LINES
+    for block in blocks:
+        if not lines and block and (declared := _SEP_LINE.fullmatch(block[0])):
+            delimiter, skip = delimiter or declared[1], max(skip, 1)
+        arrived = sum(not _BLANK.fullmatch(line) for line in block[max(skip - len(lines), 0) :])
+        lines += block
+        if arrived:
+            samples = ((mark, _rows(lines[skip:], skip, mark, quoting)) for mark in delimiter or _DELIMITERS)
+            tables = [_table(mark, rows, header_line is None) for mark, rows in samples if rows]
+            if (awaited := awaited - arrived) <= 0 or any(table.is_evident for table in tables):
                 break
-            # "Sales, March" is as wide as a table of two columns, and so are headings that each span several.
-            is_odd = (header.spaced and not below.spaced) or "" in header.cells[1 : header.filled]
-            may_be_title = is_odd and not (header_line or below.has_number)
-            if may_be_title and (third := next(readers[mark], None)) and third.has_number:
-                raise _title_or_header(name, header, below)
-            return _layout(mark, header, below)
 
-    # A single column, a header alone, or rows of another width, which the reader reports.
-    headers = {mark: rows[0] for mark, rows in tables.items() if rows and rows[0].filled > 1}
-    mark = _only_separator(headers, name) if headers else marks[0]
-    rows = tables[mark]
-    if not header_line and len(rows) > 1:
-        # Another separator splits the last of two rows, as it would a header below a title.
-        if len(rows[1].cells) == 1 and any(len(other) == 2 and other[1].filled > 1 for other in tables.values()):
-            raise _title_or_header(name, *rows[:2])
-        if not headers:
-            _refuse_title(rows, name)
-    return _layout(mark, *rows[:2]) if headers else Layout(mark, skip)
+    split = sorted((table for table in tables if table.rows[0].filled > 1), key=lambda table: table.misfit)
+    if not split:
+        if tables and header_line is None:
+            _refuse_title_of_column(tables[0].rows, name)
+        return Layout(delimiter or ",", skip)
+    mark, (header, *below), rival = split[0]
+    if rival:
+        raise _title_or_header(name, rival, header)
+    if len(split) > 1 and split[1].misfit == split[0].misfit:
+        cause = f"both {mark!r} and {split[1].delimiter!r} could separate the fields; give delimiter="
+        raise located(name, header.line, cause)
+    padded = header.spaced and any(cell[:1] == " " for row in below[:1] for cell in row.cells[1:])
+    # An empty cell too many in just a few rows is more likely a separator in a field, which moves the later fields.
+    widths = [len(row.cells) for row in below if row.filled <= header.filled < len(row.cells)]
+    return Layout(mark, header.line - 1, padded, min(widths) if 2 * len(widths) > len(below) else 0)
 
 
-def _layout(delimiter: str, header: _Row, below: _Row | None = None) -> Layout:
-    padded = header.spaced and below is not None and any(cell[:1] == " " for cell in below.cells[1:])
-    return Layout(delimiter, header.line - 1, padded)
-
-
-def _rows(lines: Iterator[str], skip: int, delimiter: str) -> Iterator[_Row]:
-    """Yield the rows that are not blank."""
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+def _rows(lines: list[str], skip: int, delimiter: str, quoting: Any) -> list[_Row]:
+    """Return the first rows that are not blank."""
+    # The added quote ends a field that goes on past these lines.
+    reader = csv.reader([*lines, '"'], delimiter=delimiter, quoting=quoting, strict=True)
+    rows: list[_Row] = []
     line, after_blank = skip + 1, False
     # An error means nothing with the wrong separator, and with the right one the real reading reports it.
     with suppress(csv.Error):
-        for cells in reader:
+        while len(rows) < _SAMPLE_ROWS and (cells := next(reader, None)) is not None:
             blank = _BLANK.fullmatch("".join(cells)) is not None
             if not blank:
                 filled = max(place for place, cell in enumerate(cells, 1) if cell.strip())
-                yield _Row(line, cells, filled, after_blank)
+                rows.append(_Row(line, cells, filled, after_blank))
             line, after_blank = skip + reader.line_num + 1, blank
+    return rows
 
 
-def _starts_table(rows: list[_Row], at: int) -> bool:
-    if len(rows) < at + 2:
-        return False
-    header, below = rows[at:]
-    return header.filled > 1 and len(below.cells) > 1 and below.filled <= header.filled
+def _table(delimiter: str, rows: list[_Row], may_have_titles: bool) -> _Table:
+    start, doubted = 0, 0
+    for at in range(1, len(rows) if may_have_titles else 0):
+        missing = _missing_signs(rows[start:at], rows[at:])
+        if missing <= 0:
+            start, doubted = at, 0
+        elif missing == 1 and not doubted:
+            doubted = at
+    return _Table(delimiter, rows[doubted or start :], rows[start] if doubted else None)
 
 
-def _only_separator(headers: dict[str, _Row], name: object) -> str:
-    # The wrong separator leaves the quotes of quoted names in the cells.
-    mark, *others = [mark for mark, header in headers.items() if '"' not in "".join(header.cells)] or headers
-    if others:
-        cause = f"both {mark!r} and {others[0]!r} could separate the fields; give delimiter="
-        raise located(name, headers[mark].line, cause)
-    return mark
+def _missing_signs(above: list[_Row], table: list[_Row]) -> int:
+    """Return how many more signs it would take to show that `table` starts with the header, and `above` is titles.
+
+    The signs are a gap between the two, names above a column of values, and titles that read as remarks. Titles of
+    one cell need one sign, titles of several cells need two, and titles that could be a table need all three.
+    Three are missing wherever the signs do not apply.
+    """
+    header, *below = table
+    split = [row for row in above if row.filled > 1]
+    widest = max(row.filled for row in above)
+    is_spaced_out = all(row.after_blank for row in above[1:] + below) and len(above) + len(below) > 2
+    is_set_off = (header.after_blank and not is_spaced_out) or all(row.filled == 1 < len(row.cells) for row in above)
+    # A header seldom holds a date or an account's number.
+    has_long_number = any(_LONG_NUMBER.match(cell) for row in split[:1] for cell in row.cells)
+    are_remarks = has_long_number or all(_is_remark(row, header) for row in split or above)
+    are_labels = widest == 2 and len(split) <= _MAX_LABELS and all(_NAME.fullmatch(row.cells[0]) for row in split)
+
+    is_split = header.filled > 1 and (len(below[0].cells) > 1 if below else len(above) == 1 and not split)
+    is_data = all(map(_VALUE.match, header.cells[: header.filled]))
+    is_surely_table = split and not are_remarks and (_names_values(split) or (len(split) > 1 and not are_labels))
+    if is_surely_table or not is_split or (is_data and not is_set_off):
+        return 3
+    could_be_table = widest >= header.filled
+    if could_be_table and not are_remarks and not (are_labels and all(map(_NAME.fullmatch, header.cells))):
+        return 3
+    missing = 1 + bool(split) + could_be_table - is_set_off - _names_values(table) - are_remarks
+    return max(missing, 1) if is_data or not below else missing
 
 
-def _are_titles(above: list[_Row], header: _Row, below: _Row, name: object) -> bool:
-    """Return whether the rows above a table are no part of it. Raise if they could be a single column's start."""
-    if not above:
-        return True
-    # A blank row follows a title, or a spreadsheet pads it to the table's width.
-    set_off = header.after_blank or all(row.filled == 1 and len(row.cells) > 1 for row in above)
-    if any(row.filled >= (header.filled if set_off else 2) for row in above if header.spaced or not row.spaced):
-        return False
-    if all(map(_NUMBER.match, header.cells[: header.filled])):
-        return False
-    is_phrase = " " in above[0].cells[0].strip() and not header.spaced
-    if set_off or (not header.has_number and (below.has_number or is_phrase)):
-        return True
-    raise _title_or_header(name, above[0], header)
+def _names_values(rows: list[_Row]) -> bool:
+    """Return whether the first row has no value, such as a number or a date, and a column below it has only those."""
+    header, *below = rows
+    columns = ([cell for row in below for cell in row.cells[i : i + 1] if cell.strip()] for i in range(header.filled))
+    return not any(map(_VALUE.match, header.cells)) and any(
+        cells and all(map(_VALUE.match, cells)) for cells in columns
+    )
 
 
-def _refuse_title(column: list[_Row], name: object) -> None:
+def _is_remark(row: _Row, header: _Row) -> bool:
+    """Return whether a row is a comment, a label and its value, a sentence, or headings that span several columns."""
+    first, *others = row.cells[: row.filled]
+    is_label = first.rstrip().endswith(":") if others else ": " in first
+    return bool(_COMMENT.match(first)) or is_label or (row.spaced and not header.spaced) or "" in others
+
+
+def _refuse_title_of_column(column: list[_Row], name: object) -> None:
     """Raise if a single column starts with remarks, or with a phrase and a blank row."""
-    is_set_off = " " in column[0].cells[0].strip() and [row.after_blank for row in column[1:3]] == [True, False]
-    if is_set_off or _REMARK.match(column[0].cells[0]):
-        below = next((row for row in column[1:] if not _REMARK.match(row.cells[0])), column[1])
-        raise _title_or_header(name, column[0], below)
+    first, *below = column
+    is_set_off = " " in first.cells[0].strip() and [row.after_blank for row in below[:2]] == [True, False]
+    if below and (is_set_off or _is_remark(first, first)):
+        raise _title_or_header(name, first, next((row for row in below if not _is_remark(row, row)), below[0]))
 
 
 def _title_or_header(name: object, first: _Row, second: _Row) -> Exception:

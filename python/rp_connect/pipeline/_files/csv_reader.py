@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,20 +16,31 @@ from rp_connect.pipeline._files.text import gathered, located
 
 MAX_FIELD = 1 << 24
 
+_LINE_END = re.compile(r"\r\n?|\n")
+_QUOTES_AS_TEXT = "give quoting=csv.QUOTE_NONE if quotes are ordinary text in this file"
+
 Row = dict[str, str]
 
 # A dict display is twice as fast as dict(zip(...)), so these are compiled for the header.
 _FROM_READER = """\
 def function(reader, position, last_line, rows):
-    for cells in reader:
-        if len(cells) == {width} and cells[0].strip():
-            {values}, = cells
-            rows.append({{{pairs}}})
-        else:
-            rows += irregular(cells)
-        position.row_ended = line = reader.line_num
-        if line >= last_line:
-            break
+    line = reader.line_num
+    try:
+        for cells in reader:
+            if reader.line_num == line + 1:
+                line += 1
+            else:
+                refuse_merged_rows(cells, line)
+                line = reader.line_num
+            if len(cells) == {width} and cells[0].strip():
+                {values}, = cells
+                rows.append({{{pairs}}})
+            else:
+                rows += irregular(cells)
+            if line >= last_line:
+                break
+    finally:
+        position.row_ended = line
 """
 _FROM_CELLS = """\
 def function(cells):
@@ -44,7 +56,13 @@ class CSVReader:
     """Turns blocks of text into lists of rows. A regular block with no quotes is split; the csv module reads others."""
 
     def __init__(
-        self, blocks: Iterator[str], name: object, delimiter: str | None, header_line: int | None, log: logging.Logger
+        self,
+        blocks: Iterator[str],
+        name: object,
+        log: logging.Logger,
+        delimiter: str | None,
+        header_line: int | None = None,
+        quoting: int | None = None,
     ) -> None:
         # The module's limit is for the whole process, and 128 KiB by default.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
@@ -56,16 +74,19 @@ class CSVReader:
         self._queue: deque[list[str]] = deque()
         self._queued = 0  # The lines that the reader has had, or has waiting.
         self._bypassed = 0  # The lines that went by it.
-        self.delimiter, self._bypassed, self._padded = find_layout(self._look_ahead(), name, delimiter, header_line)
+        self._quoting = quoting
+        rule: Any = quoting or csv.QUOTE_MINIMAL
+        layout = find_layout(self._look_ahead(), name, delimiter, header_line, rule)
+        self.delimiter, self._bypassed, self._padded, self._most_cells = layout
         if self._bypassed and header_line is None:
             log.info("%s: the header is on line %d", name, self._bypassed + 1)
         self._queue = deque([list(chain.from_iterable(self._queue))[self._bypassed :]])
         self._queued = len(self._queue[0])
+        lines = chain.from_iterable(self._lines())
         self._reader = csv.reader(
-            chain.from_iterable(self._lines()), delimiter=self.delimiter, skipinitialspace=self._padded, strict=True
+            lines, delimiter=self.delimiter, quoting=rule, skipinitialspace=self._padded, strict=True
         )
         self.row_ended = 0
-        self._header_width = 0
         self.header = self._guarded(self._read_header)
 
     def __iter__(self) -> Iterator[list[Row]]:
@@ -93,11 +114,11 @@ class CSVReader:
     def _line(self) -> int:
         return self._bypassed + self._reader.line_num
 
-    def _look_ahead(self) -> Iterator[str]:
-        """Yield lines, which stay in the queue."""
+    def _look_ahead(self) -> Iterator[list[str]]:
+        """Yield each block's lines, which stay in the queue."""
         for text in self._blocks:
             self._enqueue(text)
-            yield from self._queue[-1]
+            yield self._queue[-1]
 
     def _enqueue(self, text: str) -> None:
         self._queue.append(io.StringIO(text, newline="").readlines())
@@ -142,8 +163,9 @@ class CSVReader:
 
     def _read_header(self) -> list[str]:
         cells = next((cells for cells in self._reader if any(map(str.strip, cells))), [])
-        self._header_width, self.row_ended = len(cells), self._reader.line_num
-        names = [_unquoted(cell.strip()) for cell in cells]
+        self._refuse_merged_rows(cells, 0)
+        self._most_cells, self.row_ended = max(self._most_cells, len(cells)), self._reader.line_num
+        names = [cell.strip() if self._quoting == csv.QUOTE_NONE else _unquoted(cell.strip()) for cell in cells]
         while names and not names[-1]:
             names.pop()
         for name, count in Counter(names).items():
@@ -160,16 +182,27 @@ class CSVReader:
             pairs=", ".join(f"name{place}: value{place}" for place in places),
         )
         names = {f"name{place}": name for place, name in enumerate(self.header)}
-        return compiled(code, "CSV rows", {**names, "irregular": self._irregular})
+        calls = {"irregular": self._irregular, "refuse_merged_rows": self._refuse_merged_rows}
+        return compiled(code, "CSV rows", names | calls)
+
+    def _refuse_merged_rows(self, cells: list[str], lines_before: int) -> None:
+        if self._quoting is None and _looks_like_rows(cells, self.delimiter, self._most_cells or len(cells)):
+            cause = (
+                f"a quoted field runs to line {self._line}, but its lines look like rows of their own; "
+                f"{_QUOTES_AS_TEXT}, or quoting=csv.QUOTE_MINIMAL if it is one field"
+            )
+            raise located(self._name, self._bypassed + lines_before + 1, cause)
 
     def _irregular(self, cells: list[str]) -> list[Row]:
         width = len(self.header)
-        if not any(map(str.strip, cells)):
+        # The fence that opens a Markdown block is skipped as a title, and this one closes it.
+        if not any(map(str.strip, cells)) or cells == ["```"]:
             return []
-        if len(cells) > self._header_width or any(map(str.strip, cells[width:])):
+        if len(cells) > self._most_cells or any(map(str.strip, cells[width:])):
             cause = (
                 f"the row has {len(cells)} fields, but the header names {width}; "
-                f"a field that holds {self.delimiter!r} must be in quotes, "
+                f"a field that holds {self.delimiter!r} must be in quotes"
+                f"{' or the file be read with another delimiter=' if width == 1 else ''}, "
                 "and a header that was not found below a title needs header_line="
             )
             raise located(self._name, self._line, cause)
@@ -183,10 +216,23 @@ class CSVReader:
             return read(*arguments)
         except csv.Error as error:
             if "expected after" in str(error):
-                cause = 'text follows a closing quote; a quote inside a quoted field must be doubled ("")'
+                cause = f'text follows a closing quote; double a quote inside a quoted field (""), or {_QUOTES_AS_TEXT}'
                 raise located(self._name, self._line, cause) from None
-            cause = "" if "end of data" in str(error) else f", or a field is over {MAX_FIELD:,} characters"
-            raise located(self._name, self._bypassed + self.row_ended + 1, f"a quote is never closed{cause}") from None
+            too_long = "" if "end of data" in str(error) else f", or a field is over {MAX_FIELD:,} characters"
+            cause = f"a quote is never closed{too_long}; {_QUOTES_AS_TEXT}"
+            raise located(self._name, self._bypassed + self.row_ended + 1, cause) from None
+
+
+def _looks_like_rows(cells: list[str], mark: str, width: int) -> bool:
+    """Return whether a field's first and last lines would be whole rows, if its quotes were ordinary text."""
+    for place, cell in enumerate(cells):
+        # Any separator but a tab is common in text, where it stands alone or before a space.
+        if mark in cell and (mark == "\t" or (cell.count(mark) > 1 and f"{mark} " not in cell)):
+            counts = [line.count(mark) for line in _LINE_END.split(cell)]
+            fits = len(counts) > 1 and (counts[0], counts[-1]) == (width - 1 - place, width - len(cells) + place)
+            if fits and max(counts) < width and cell.replace(mark, "").strip():
+                return True
+    return False
 
 
 def _unquoted(name: str) -> str:

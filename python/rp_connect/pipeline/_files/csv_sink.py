@@ -23,6 +23,11 @@ from rp_connect.pipeline._parts import Records
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _FORMULA_IN_COLUMN = re.compile(rf"\0(?:{_FORMULA.pattern})")
 _NUMBER = re.compile(r" *[+-](\d+([.,]\d*)*|[.,]\d+)([eE][+-]?\d+)?%? *")
+# A spreadsheet that splits on another separator sees no quotes around a field, and starts a cell at each of these.
+_CELL_STARTS = ",;\t\r\n"
+# A number, also in a JSON list, and an item of a list in plain words, are left as they are.
+_HARMLESS = rf"(?:{_NUMBER.pattern}[\]}})]*|[+-] [\w .']*)(?:[{_CELL_STARTS}]|\Z)"
+_INNER_FORMULA = rf'(?=[ "]*[=＝]|"*[+\-@＋－＠])(?!{_HARMLESS})'
 _WRITTEN_AS_IS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -38,6 +43,7 @@ class CSVSink(FileSink):
     """CSV, with a header from `fields` or the first record. A missing field is left empty, and a new one is an error.
 
     Text that a spreadsheet would run as a formula is put behind an apostrophe, unless `escape_formulas` is false.
+    That includes the text after a `;` in a field, since many spreadsheets split on that whatever the file uses.
     """
 
     def __init__(
@@ -55,6 +61,8 @@ class CSVSink(FileSink):
         self.delimiter = delimiter
         self.fields = None if fields is None else [fields] if isinstance(fields, str) else list(fields)
         self.escape_formulas = escape_formulas
+        self._cell_starts = _CELL_STARTS.replace(delimiter, "")
+        self._inner_formula = re.compile(f"[{self._cell_starts}]{_INNER_FORMULA}")
         self._columns: dict[Any, None] = {}
         self._count = 0
 
@@ -63,15 +71,15 @@ class CSVSink(FileSink):
         if self.fields:
             self._write_header(file, self.fields)
 
-    def _resume(self, file: Continuation) -> None:
+    def _resume(self, file: Continuation, tail: bytes) -> None:
         from rp_connect.pipeline._files.csv_reader import CSVReader
 
         with open_text(self.path, self.encoding) as blocks:
-            header = CSVReader(blocks, self.path, self.delimiter, None, logging.getLogger(__name__)).header
+            header = CSVReader(blocks, self.path, logging.getLogger(__name__), self.delimiter).header
         if self.fields and set(self.fields) != set(header):
             raise SinkError(f"cannot append {list_fields(self.fields)} to {self.path}, which has {list_fields(header)}")
         self._columns, self._count = dict.fromkeys(header), 0
-        super()._resume(file)
+        super()._resume(file, tail)
 
     def _write_header(self, file: OutputFile, names: Iterable[Any]) -> None:
         self._columns = dict.fromkeys(names)
@@ -100,7 +108,7 @@ class CSVSink(FileSink):
         """Return cells as the csv module writes them. It looks at each character in turn, which is far slower."""
         kinds = set(map(type, column))
         whole = "\0".join(["", *column]) if kinds == {str} else None
-        if whole is None or (self.escape_formulas and _FORMULA_IN_COLUMN.search(whole)):
+        if whole is None or (self.escape_formulas and self._may_hold_formula(whole)):
             if kinds <= {int, bool} or (kinds == {float} and math.isfinite(sum(column))):
                 column = list(map(str, column))
             else:
@@ -113,6 +121,11 @@ class CSVSink(FileSink):
             '"' + cell.replace('"', '""') + '"' if mark in cell or '"' in cell or "\n" in cell or "\r" in cell else cell
             for cell in column
         ]
+
+    def _may_hold_formula(self, column: str) -> bool:
+        if _FORMULA_IN_COLUMN.search(column):
+            return True
+        return any(start in column for start in self._cell_starts) and self._inner_formula.search(column) is not None
 
     def _row(self, record: Any, number: int) -> list[Any]:
         record = self._as_mapping(record, number)
@@ -133,9 +146,10 @@ class CSVSink(FileSink):
     def _cell(self, value: Any) -> Any:
         if type(value) not in _WRITTEN_AS_IS:
             value = _json().as_cell(value)
-        if type(value) is str:
-            risky = self.escape_formulas and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-            return f"'{value}" if risky else value
+        if type(value) is str and self.escape_formulas:
+            if self._inner_formula.search(value):
+                value = self._inner_formula.sub(r"\g<0>'", value)
+            return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
         return None if type(value) is float and not math.isfinite(value) else value
 
     def _text(self, rows: Iterable[Iterable[Any]]) -> str:

@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path
 
 from rp_connect.pipeline._errors import SinkError
+from rp_connect.pipeline._files.compression import Uncompressed
 
 logger = logging.getLogger("rp_connect.pipeline")
 
@@ -19,12 +20,14 @@ _BUFFER_BYTES = 1 << 18
 class OutputFile:
     """A body that grows, and a footer (the `]` of a JSON array) that stays behind it."""
 
-    def __init__(self, path: Path, descriptor: int, durable: bool) -> None:
+    def __init__(self, path: Path, descriptor: int, form: Uncompressed, durable: bool) -> None:
         self.path = path
         self.size = 0
         """The bytes of the body that are in the file."""
         self.footer = b""
+        self._stored_footer = b""
         self._descriptor = descriptor
+        self._form = form
         self._durable = durable
         self._buffer = bytearray()
         self._close = weakref.finalize(self, os.close, descriptor)
@@ -46,10 +49,15 @@ class OutputFile:
         self._close()
 
     def _spill(self) -> None:
+        body = self._take_buffer()
         os.lseek(self._descriptor, self.size, os.SEEK_SET)
-        _write_all(self._descriptor, self._buffer + self.footer)
-        self.size += len(self._buffer)
+        _write_all(self._descriptor, body + self._stored_footer)
+        self.size += len(body)
+
+    def _take_buffer(self) -> bytes:
+        body, self._stored_footer = self._form.pack(bytes(self._buffer), self.footer)
         self._buffer.clear()
+        return body
 
     def _cut(self, size: int, footer: bytes) -> None:
         os.ftruncate(self._descriptor, size)
@@ -59,23 +67,22 @@ class OutputFile:
 class Device(OutputFile):
     """A pipe or a terminal, such as /dev/stdout, where nothing can be taken back."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path, os.open(path, os.O_WRONLY | os.O_APPEND), durable=False)
+    def __init__(self, path: Path, form: Uncompressed) -> None:
+        super().__init__(path, os.open(path, os.O_WRONLY | os.O_APPEND), form, durable=False)
 
     def close(self, failed: bool) -> None:
         if not failed:
-            _write_all(self._descriptor, self.footer)
+            _write_all(self._descriptor, self._stored_footer)
         super().close(failed)
 
     def _spill(self) -> None:
-        _write_all(self._descriptor, self._buffer)
-        self._buffer.clear()
+        _write_all(self._descriptor, self._take_buffer())
 
 
 class Replacement(OutputFile):
     """A new file that takes the path at the first flush. If `reversible`, the old one is kept until `close`."""
 
-    def __init__(self, path: Path, durable: bool, reversible: bool) -> None:
+    def __init__(self, path: Path, form: Uncompressed, durable: bool, reversible: bool) -> None:
         self._draft = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.tmp")
         self._earlier = self._draft.with_suffix(".old") if reversible else None
         self._published = False
@@ -83,7 +90,7 @@ class Replacement(OutputFile):
         if exists := path.exists():
             os.close(os.open(path, os.O_WRONLY))  # A file that may not be written is not replaced either.
             mode = stat.S_IMODE(path.stat().st_mode)
-        super().__init__(path, os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), durable)
+        super().__init__(path, os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), form, durable)
         self._remove_draft = weakref.finalize(self, self._draft.unlink, missing_ok=True)
         if exists:
             os.fchmod(self._descriptor, mode)
@@ -117,8 +124,8 @@ class Continuation(OutputFile):
     and what follows that point was never acknowledged and may stop in the middle of a record.
     """
 
-    def __init__(self, path: Path, durable: bool, keep_on_failure: bool) -> None:
-        super().__init__(path, os.open(path, os.O_RDWR | os.O_CREAT, 0o666), durable)
+    def __init__(self, path: Path, form: Uncompressed, durable: bool, keep_on_failure: bool) -> None:
+        super().__init__(path, os.open(path, os.O_RDWR | os.O_CREAT, 0o666), form, durable)
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -130,12 +137,13 @@ class Continuation(OutputFile):
         self.size = os.fstat(self._descriptor).st_size
         self._at_start = self._flushed = (self.size, b"")
 
-    def tail(self, count: int = 4096) -> bytes:
-        """Return the end of the body."""
-        return os.pread(self._descriptor, min(count, self.size), max(self.size - count, 0))
+    def tail(self) -> bytes:
+        """Return the end of the content that the file has at the start."""
+        return self._form.unpack_tail(self.path, self._stored_tail())
 
     def begin(self, old_footer: bytes) -> None:
         """Start writing, over the footer with which the file ends."""
+        old_footer = self._form.find_footer(self.path, self._stored_tail(), old_footer)
         self.size -= len(old_footer)
         self._at_start = (self.size, old_footer)
         self._cut(*self._at_start)
@@ -143,8 +151,8 @@ class Continuation(OutputFile):
 
     def flush(self) -> None:
         super().flush()
-        os.ftruncate(self._descriptor, self.size + len(self.footer))
-        self._write_note(self.footer)
+        os.ftruncate(self._descriptor, self.size + len(self._stored_footer))
+        self._write_note(self._stored_footer)
 
     def close(self, failed: bool) -> None:
         if failed:
@@ -152,9 +160,12 @@ class Continuation(OutputFile):
         self._note.unlink(missing_ok=True)
         super().close(failed)
 
+    def _stored_tail(self, count: int = 4096) -> bytes:
+        return os.pread(self._descriptor, min(count, self.size), max(self.size - count, 0))
+
     def _write_note(self, footer: bytes) -> None:
         self._flushed = (self.size, footer)
-        note = json.dumps({"size": self.size, "crc": zlib.crc32(self.tail()), "footer": footer.hex()})
+        note = json.dumps({"size": self.size, "crc": zlib.crc32(self._stored_tail()), "footer": footer.hex()})
         with open(os.open(self._note, os.O_WRONLY | os.O_CREAT, 0o666), "w", encoding="ascii") as file:
             file.write(note.ljust(256))
             file.flush()
@@ -168,11 +179,11 @@ class Continuation(OutputFile):
             return
         self.size = note["size"]
         # Otherwise the file has been replaced since.
-        if self.size <= os.fstat(self._descriptor).st_size and zlib.crc32(self.tail()) == note["crc"]:
+        if self.size <= os.fstat(self._descriptor).st_size and zlib.crc32(self._stored_tail()) == note["crc"]:
             self._cut(self.size, bytes.fromhex(note["footer"]))
 
 
-def _write_all(descriptor: int, data: bytes | bytearray) -> None:
+def _write_all(descriptor: int, data: bytes) -> None:
     written = os.write(descriptor, data)
     while written < len(data):
         written += os.write(descriptor, data[written:])

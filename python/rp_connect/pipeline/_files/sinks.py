@@ -6,13 +6,14 @@ from pathlib import Path
 
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ConfigurationError, SinkError, require_at_least
+from rp_connect.pipeline._files.compression import compression_of
 from rp_connect.pipeline._files.output import Continuation, Device, OutputFile, Replacement
 from rp_connect.pipeline._files.text import require_encoding
 from rp_connect.pipeline._parts import BaseSink, Records, Run
 
 
 class FileSink(BaseSink):
-    """A file, whose folders are created.
+    """A file, whose folders are created. It is compressed if its name ends with `.gz`.
 
     It is replaced, unless `append` is true, or is not given and the source resumes where its last run stopped.
     """
@@ -22,6 +23,7 @@ class FileSink(BaseSink):
         self.path = Path(path).expanduser()
         self.encoding = encoding
         self.append = append
+        self._form = compression_of(self.path)
         self._is_utf8 = codecs.lookup(encoding).name == "utf-8"
         self._byte_order_mark = "".encode(encoding)
         self._file: OutputFile | None = None
@@ -49,10 +51,10 @@ class FileSink(BaseSink):
     def _begin(self, file: OutputFile) -> None:
         """Start a new file."""
 
-    def _resume(self, file: Continuation) -> None:
-        """Go on with a file that has content."""
+    def _resume(self, file: Continuation, tail: bytes) -> None:
+        """Go on with a file whose content ends with `tail`."""
         file.begin(b"")
-        if not file.tail().endswith(newline := self._encoded("\n")):
+        if tail != self._byte_order_mark and not tail.endswith(newline := self._encoded("\n")):
             file.write(newline)
 
     def _write(self, file: OutputFile, records: Records) -> None:
@@ -78,19 +80,19 @@ class FileSink(BaseSink):
         file: OutputFile
         try:
             if self._is_device():
-                file = Device(self.path)
+                file = Device(self.path, self._form())
             else:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 if resumes if self.append is None else self.append:
-                    file = Continuation(path, durable, keep_on_failure=resumes)
+                    file = Continuation(path, self._form(), durable, keep_on_failure=resumes)
                 else:
-                    file = Replacement(path, durable, reversible=run is not None)
+                    file = Replacement(path, self._form(), durable, reversible=run is not None)
         except OSError as error:
             raise SinkError(f"cannot write {self.path}: {error.strerror}", {"path": str(self.path)}) from error
         self._file = file
         if isinstance(file, Continuation):
-            if file.size:
-                self._resume(file)
+            if file.size and (tail := file.tail()):
+                self._resume(file, tail)
                 return file
             file.begin(b"")
         file.write(self._byte_order_mark)
@@ -136,13 +138,13 @@ class JSONSink(FileSink):
         file.write(self._encoded("["))
         file.footer = self._encoded("]\n")
 
-    def _resume(self, file: Continuation) -> None:
-        tail = file.tail().decode(self.encoding, "ignore")
-        if not tail.rstrip().endswith("]"):
+    def _resume(self, file: Continuation, tail: bytes) -> None:
+        text = tail.decode(self.encoding, "ignore")
+        if not text.rstrip().endswith("]"):
             raise SinkError(f"cannot append to {self.path}, which does not end a JSON array")
-        body = tail.rstrip()[:-1].rstrip()
+        body = text.rstrip()[:-1].rstrip()
         self._empty = body.endswith("[")
-        file.footer = self._encoded(tail[len(body) :])
+        file.footer = self._encoded(text[len(body) :])
         file.begin(file.footer)
 
     def _write(self, file: OutputFile, records: Records) -> None:

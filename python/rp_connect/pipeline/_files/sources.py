@@ -1,5 +1,6 @@
 """Sources that read a file."""
 
+import csv
 import os
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, closing
@@ -20,7 +21,7 @@ def require_delimiter(delimiter: str) -> None:
 
 
 class FileSource(BaseSource):
-    """A file, streamed."""
+    """A file, streamed, and unpacked if it is gzip."""
 
     def __init__(self, path: str | os.PathLike[str], encoding: str | None) -> None:
         require_encoding(encoding)
@@ -61,8 +62,12 @@ class FileSource(BaseSource):
 class CSVSource(FileSource):
     """The rows of a CSV file, as dicts of strings.
 
-    The encoding, the separator and the header's line are found unless they are given.
+    The encoding, the separator and the header's line are found unless they are given. `quoting` is `csv.QUOTE_NONE`
+    if quotes are ordinary text, and `csv.QUOTE_MINIMAL` if they enclose fields even where that looks like a mistake.
     """
+
+    suggests_decimal_comma = False
+    """Semicolons separate the fields, as spreadsheets save them where `1.234` is over a thousand."""
 
     def __init__(
         self,
@@ -71,12 +76,17 @@ class CSVSource(FileSource):
         encoding: str | None = None,
         *,
         header_line: int | None = None,
+        quoting: int | None = None,
     ) -> None:
         if delimiter is not None:
             require_delimiter(delimiter)
         if header_line is not None:
             require_count(header_line=header_line)
+        # False equals QUOTE_MINIMAL, which is the opposite of what it would be meant to say.
+        if isinstance(quoting, bool) or quoting not in (None, csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONE):
+            raise ConfigurationError(f"quoting must be csv.QUOTE_NONE or csv.QUOTE_MINIMAL; got {quoting!r}")
         super().__init__(path, encoding)
+        self.quoting = quoting
         self.delimiter = delimiter
         self.header_line = header_line
 
@@ -84,7 +94,9 @@ class CSVSource(FileSource):
         from rp_connect.pipeline._files.csv_reader import CSVReader
 
         with open_text(self.path, self.encoding) as blocks:
-            yield from CSVReader(blocks, self.path, self.delimiter, self.header_line, ctx.logger)
+            reader = CSVReader(blocks, self.path, ctx.logger, self.delimiter, self.header_line, self.quoting)
+            self.suggests_decimal_comma = reader.delimiter == ";"
+            yield from reader
 
 
 class JSONSource(FileSource):
@@ -98,6 +110,6 @@ class JSONSource(FileSource):
         from rp_connect.pipeline._files.json_reader import JSONReader
 
         # Only its name tells a file of one line that holds an array from a file that is an array.
-        named_jsonl = self.path.suffix.lower() in (".jsonl", ".ndjson")
+        named_jsonl = self.path.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
         with open_text(self.path, self.encoding) as blocks:
             yield from JSONReader(blocks, self.path, ctx.logger, self.jsonl, named_jsonl)

@@ -1,17 +1,18 @@
 """Bytes to text, a block at a time."""
 
 import codecs
+import io
 import json
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from rp_connect.pipeline._errors import ConfigurationError, SourceError
+from rp_connect.pipeline._files.compression import read_blocks
 
 logger = logging.getLogger("rp_connect.pipeline")
 
@@ -22,6 +23,9 @@ _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"\x1f\x8b": "compressed with gzip",
+    b"BZh9": "compressed with bzip2",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
 }
 
 
@@ -54,8 +58,8 @@ def require_encoding(encoding: str | None) -> None:
 def open_text(path: Path, encoding: str | None) -> Iterator[Iterator[str]]:
     """Give a file's text in blocks."""
     try:
-        with path.open("rb", buffering=0) as file:
-            yield decode_blocks(iter(partial(file.read, BLOCK_BYTES), b""), encoding, path)
+        with io.BufferedReader(io.FileIO(path), BLOCK_BYTES) as file:
+            yield decode_blocks(read_blocks(file, BLOCK_BYTES, path), encoding, path)
     except OSError as error:
         cause = "file not found" if isinstance(error, FileNotFoundError) else error.strerror
         raise SourceError(f"cannot read {path}: {cause}", {"path": str(path)}) from error
