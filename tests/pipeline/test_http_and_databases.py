@@ -7,7 +7,6 @@ import threading
 from contextlib import closing
 from decimal import Decimal
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from uuid import UUID
 
@@ -23,41 +22,6 @@ from rp_connect.pipeline import (
     SourceError,
 )
 from tests.pipeline.helpers import collect
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
-        status, headers, chunks = self.server.reply
-        self.send_response(status)
-        for header in headers.items():
-            self.send_header(*header)
-        self.end_headers()
-        for chunk in chunks:
-            self.wfile.write(chunk)
-
-    do_POST = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def serve():
-    servers = []
-
-    def serve(chunks=(), status=200, **headers):
-        servers.append(server := ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-        server.reply, server.requests = (status, headers, chunks), []
-        server.url = f"http://127.0.0.1:{server.server_port}/data"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        return server
-
-    yield serve
-    for server in servers:
-        server.shutdown()
-        server.server_close()
 
 
 @pytest.mark.parametrize(("body", "expected"), [(b"[1, 2]", [1, 2]), (b'{"a": [1]}', [{"a": [1]}]), (b"", [])])
