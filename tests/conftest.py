@@ -12,7 +12,13 @@ from rp_connect._binary import engine_env, find_binary
 from scripts.conda_python import VERSIONS, conda_python
 from tests import support
 
-pytest_plugins = ["tests.kafka_fixtures", "tests.postgres_fixtures", "tests.rabbit_fixtures", "tests.script_fixtures"]
+pytest_plugins = [
+    "tests.kafka_fixtures",
+    "tests.mysql_fixtures",
+    "tests.postgres_fixtures",
+    "tests.rabbit_fixtures",
+    "tests.script_fixtures",
+]
 
 # A shell starts a background job with SIGINT ignored, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

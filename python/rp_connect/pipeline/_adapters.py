@@ -28,9 +28,14 @@ def as_sink(sink: Any) -> BaseSink:
     return sink if isinstance(sink, BaseSink) and _built_in(sink.write) else _OwnSink(sink)
 
 
+def unwrapped(part: object) -> object:
+    """Return the part as the user gave it."""
+    return part.own if isinstance(part, _Own) else part
+
+
 def part_name(part: object) -> str:
     """Return the name of a part's class, for messages."""
-    return type(part.own if isinstance(part, _Own) else part).__name__
+    return type(unwrapped(part)).__name__
 
 
 def _require(part: object, role: str, methods: list[str], hint: str) -> None:

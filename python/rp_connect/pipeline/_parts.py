@@ -30,6 +30,8 @@ class Run:
     """Unwinds after the parts that were opened later have closed."""
     holds: bool
     """A stage holds records back, so a source must give many ahead of their acknowledgements."""
+    sink_may_refuse: Callable[["BaseSink"], bool]
+    """Says whether a sink is to `report` a record that it cannot store, in place of ending the run."""
     shared: dict[object, Any] = field(default_factory=dict)
     """What several parts use together, such as the child engine."""
 

@@ -3,6 +3,10 @@
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import require_count
 from rp_connect.pipeline._parts import BaseSink, Records
+from rp_connect.pipeline._weight import weigh_list
+
+# Large records are sent once this much of them waits, in a short batch.
+_WAITING_BYTES = 32 << 20
 
 
 class BatchingSink(BaseSink):
@@ -12,22 +16,25 @@ class BatchingSink(BaseSink):
         require_count(batch_size=batch_size)
         self.batch_size = batch_size
         self._waiting: Records = []
+        self._weight = 0
 
     async def write_list(self, records: Records, ctx: PipelineContext) -> None:
         self._waiting += self._prepare(records)
-        await self._send_waiting(self.batch_size)
+        self._weight += weigh_list(records)
+        await self._send_waiting(1 if self._weight >= _WAITING_BYTES else self.batch_size)
 
     async def flush(self, ctx: PipelineContext) -> None:
         """Send the records that wait for their batch to fill."""
         await self._send_waiting(1)
 
     async def close_part(self, failed: bool) -> None:
-        self._waiting = []
+        self._waiting, self._weight = [], 0
 
     async def _send_waiting(self, at_least: int) -> None:
         while len(self._waiting) >= at_least:
             batch = self._waiting[: self.batch_size]
             await self._send(batch)
+            self._weight -= self._weight * len(batch) // len(self._waiting)
             del self._waiting[: len(batch)]
 
     def _prepare(self, records: Records) -> Records:

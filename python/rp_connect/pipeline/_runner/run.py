@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
 from typing import TypeVar
 
-from rp_connect.pipeline._adapters import part_name
+from rp_connect.pipeline._adapters import part_name, unwrapped
 from rp_connect.pipeline._calls import cancel
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._dead_letters import DeadLetterQueue
@@ -81,7 +81,7 @@ class Runner:
         try:
             async with AsyncExitStack() as cleanup:
                 holds = any(stage.holds for stage in self._plan.stages)
-                run = Run(self._ctx, self._plan.source, self._failures.report, cleanup, holds)
+                run = Run(self._ctx, self._plan.source, self._failures.report, cleanup, holds, self._sink_may_refuse)
                 if not await self.feed.unless_stopped(self._open(run)):
                     raise _StoppedEarly
                 with showing_progress(self._ctx):
@@ -91,6 +91,10 @@ class Runner:
         finally:
             self._ctx.finish()
             self._failures.log_summary()
+
+    def _sink_may_refuse(self, sink: BaseSink) -> bool:
+        # A dead letter that is refused has nowhere else to go.
+        return self._plan.strategy != "raise" and sink is not unwrapped(self._plan.dead_letters)
 
     async def _open(self, run: Run) -> bool:
         plan = self._plan

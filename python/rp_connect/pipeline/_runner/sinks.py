@@ -27,10 +27,31 @@ async def blaming_sink(sink: BaseSink, call: Awaitable[None]) -> None:
         raise SinkError(f"{part_name(sink)} failed: {describe(error)}") from error
 
 
+class _TaskLock:
+    """A lock that its holder may take again, as when a sink that is being written makes a dead letter."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._holder: object = None
+        self._depth = 0
+
+    async def __aenter__(self) -> None:
+        if (task := asyncio.current_task()) is not self._holder:
+            await self._lock.acquire()
+            self._holder = task
+        self._depth += 1
+
+    async def __aexit__(self, *_: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._holder = None
+            self._lock.release()
+
+
 class SinkGroup(Step):
     """Sinks that each get every record. Several steps may push to one at once, as they do with dead letters."""
 
-    def __init__(self, sinks: Sequence[BaseSink], ctx: PipelineContext, lock: asyncio.Lock) -> None:
+    def __init__(self, sinks: Sequence[BaseSink], ctx: PipelineContext, lock: _TaskLock) -> None:
         self._sinks = sinks
         self._ctx = ctx
         self._lock = lock
@@ -49,10 +70,12 @@ class SinkStep(SinkGroup):
     def __init__(
         self, sinks: Sequence[BaseSink], dead_letter_sinks: Sequence[BaseSink], source: BaseSource, ctx: PipelineContext
     ) -> None:
-        super().__init__(sinks, ctx, asyncio.Lock())
+        super().__init__(sinks, ctx, _TaskLock())
         self.dead_letters = SinkGroup(dead_letter_sinks, ctx, self._lock)
         self.dead_letters.unflushed = self.unflushed
-        self._every_sink = list({id(sink): sink for sink in [*sinks, *dead_letter_sinks]}.values())
+        # The dead letters' sink is flushed last, because flushing the others may add to it.
+        others = {id(sink): sink for sink in sinks if not any(sink is last for last in dead_letter_sinks)}
+        self._every_sink = [*others.values(), *dead_letter_sinks]
         self._source = source
         self._marked = 0
         self._mark_arrived = asyncio.Event()
