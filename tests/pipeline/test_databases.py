@@ -145,8 +145,8 @@ def test_names_and_values_are_never_sql(db):
     table = "t%s'\\"
     columns = ", ".join('"{}" varchar(99)'.format(name.replace('"', '""')) for name in names)
     db.run(f'create table "{table}" ({columns}, primary key ("50%"))')
-    for key in None, ["50%"]:
-        collect([{name: name for name in names}], sinks=[DatabaseSink(table, db.connect, upsert_on=key)])
+    for options in {}, {"upsert_on": ["50%"]}:
+        collect([{name: name for name in names}], sinks=[DatabaseSink(table, db.connect, **options)])
         assert db.run(f'select * from "{table}"') == [tuple(names)]
 
 
