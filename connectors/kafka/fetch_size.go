@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"errors"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -10,27 +11,58 @@ const (
 	// fetchMemory is about what one broker's answer should take once it is unpacked.
 	fetchMemory = 32 << 20
 
-	leastFetchBytes        = 128 << 10
+	// leastFetchBytes gets one batch, since a broker always sends that much.
+	leastFetchBytes        = 1 << 10
 	maxPartitionFetchBytes = 1 << 20
 	batchHeaderBytes       = 61
 )
 
-// fetchSizer decides how much to ask for. Kafka's limits count compressed bytes, and those can unpack to a hundred
-// times as many. So fetches start small, and grow as far as the records that have come allow.
+// fetchSizer decides how much to ask for. Kafka's limits count compressed bytes, and those can unpack to thousands of
+// times as many. So fetches start small, and grow as far as the records that have come allow. If later records unpack to
+// much more than those, the rest of their fetch is left packed, and is fetched again.
 type fetchSizer struct {
-	limit int // fetch_max_bytes
+	limit  int // fetch_max_bytes
+	codecs kgo.Decompressor
 
 	mu               sync.Mutex
 	size             int
 	packed, unpacked int // since the last call of next
 	largestBatch     int
+	brokers          map[int32]bool // those that have answered since the last call of next
+}
+
+var errFetchTooLarge = errors.New("the fetch has unpacked to too much")
+
+func newFetchSizer(limit int) *fetchSizer {
+	return &fetchSizer{limit: limit, codecs: kgo.DefaultDecompressor(), brokers: map[int32]bool{}}
+}
+
+// options has a client start with small fetches, and tell the sizer what they held.
+func (s *fetchSizer) options() []kgo.Opt {
+	total, partition := s.next()
+	return []kgo.Opt{kgo.WithHooks(s), kgo.WithDecompressor(s), kgo.FetchMaxBytes(total), kgo.FetchMaxPartitionBytes(partition)}
+}
+
+// Decompress implements kgo.Decompressor. After an error the client keeps the records before it, and fetches from there.
+func (s *fetchSizer) Decompress(packed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	s.mu.Lock()
+	isFull := s.unpacked > fetchMemory*3/2*len(s.brokers)
+	s.mu.Unlock()
+	if isFull {
+		return nil, errFetchTooLarge
+	}
+	return s.codecs.Decompress(packed, codec)
 }
 
 var _ kgo.HookFetchBatchRead = (*fetchSizer)(nil)
 
-func (s *fetchSizer) OnFetchBatchRead(_ kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
+func (s *fetchSizer) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if batch.NumRecords == 0 { // It was left packed.
+		return
+	}
+	s.brokers[broker.NodeID] = true
 	packed := batchHeaderBytes + batch.CompressedBytes
 	s.packed += packed
 	s.unpacked += batch.UncompressedBytes + batch.NumRecords*recordOverhead
@@ -42,9 +74,10 @@ func (s *fetchSizer) next() (total, partition int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.unpacked > 0 {
-		s.size = min(4*s.size, fetchMemory, s.packed*fetchMemory/s.unpacked)
+		s.size = min(16*s.size, fetchMemory, s.packed*fetchMemory/s.unpacked)
 	}
 	s.size, s.packed, s.unpacked = max(s.size, leastFetchBytes), 0, 0
+	clear(s.brokers)
 
 	// A partition gets its share, so that many are worked on at once. A share smaller than a batch would be wasted.
 	share := max(s.size/(fetchMemory/fullPartitionBytes), s.largestBatch)

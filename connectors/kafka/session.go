@@ -44,7 +44,7 @@ func openSession(ctx context.Context, conf inputConfig, log *service.Logger) (*s
 		conf:      conf,
 		log:       log,
 		backlog:   newBacklog(conf.checkpointLimit),
-		sizer:     &fetchSizer{limit: int(conf.fetchMaxBytes)},
+		sizer:     newFetchSizer(int(conf.fetchMaxBytes)),
 		started:   make(chan struct{}),
 		fetchDone: make(chan struct{}),
 	}
@@ -96,8 +96,7 @@ func (s *session) surveyTopics(ctx context.Context) error {
 func (s *session) options() []kgo.Opt {
 	opts := s.conf.connection.Options(s.conf.fetchOptions...)
 	opts = append(opts, kafkaconn.WithLogger(s.log), kgo.MetadataMaxAge(time.Minute))
-	total, partition := s.sizer.next()
-	opts = append(opts, kgo.WithHooks(s.sizer), kgo.FetchMaxBytes(total), kgo.FetchMaxPartitionBytes(partition))
+	opts = append(opts, s.sizer.options()...)
 	if len(s.survey.missing) > 0 || len(s.conf.topics.patterns) > 0 {
 		opts = append(opts, kgo.MetadataMaxAge(discoveryPeriod))
 	}
@@ -235,6 +234,7 @@ func (s *session) fetch(ctx context.Context) {
 
 func (s *session) report(id partitionID, err error) {
 	switch {
+	case errors.Is(err, errFetchTooLarge):
 	case errors.Is(err, kerr.UnknownTopicID):
 		// A client keeps to the first topic that it saw under a name.
 		s.log.Warnf("Topic %s was deleted or replaced: connecting afresh", id.topic)

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 	"weak"
+
+	"github.com/ebitengine/purego"
 )
 
 const (
@@ -79,6 +81,7 @@ func Relieve() {
 	size := residentBytes()
 	if size > growth.floor+max(minGrowth, growth.floor/4) {
 		collect()
+		trimHeap()
 		size = residentBytes()
 		growth.floor = size
 	}
@@ -112,6 +115,14 @@ func collect() {
 	table.Unlock()
 	if len(unused) > 0 {
 		Python.Release(unused)
+	}
+}
+
+// trimHeap has glibc give its free memory back. Otherwise that would count as the process's size, unused objects would fill
+// it unnoticed, and each collection would come at a larger size than the last.
+func trimHeap() {
+	if trim, err := purego.Dlsym(purego.RTLD_DEFAULT, "malloc_trim"); err == nil {
+		purego.SyscallN(trim, 0)
 	}
 }
 

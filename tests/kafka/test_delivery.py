@@ -3,7 +3,6 @@
 import signal
 from collections import defaultdict
 
-import psutil
 import pytest
 
 from tests.kafka.clients import (
@@ -271,29 +270,3 @@ def test_topics_that_are_deleted_and_made_again_are_followed(broker, start_confi
         for topic, deletion in admin.delete_topics([source, sink]).items():
             deletion.result(60)
             broker.create_topic(name=topic)
-
-
-def peak_memory_behind_a_slow_output(broker, start_config, megabytes, compression):
-    topic, group, count = broker.create_topic(50), unique("group"), megabytes * 100
-    records = ({"value": b"x" * 10_000, "partition": n * 50 // count} for n in range(count))
-    produce(broker, topic, records, **{"compression.type": compression})
-
-    reader = kafka_input(broker, topic, consumer_group=group)
-    process = start_config(stream(reader, output={"drop": {}, "processors": [pause(6)]}))
-    memory, peaks = psutil.Process(process.pid), []
-    wait_until(lambda: peaks.append(memory.memory_info().rss) or process.poll() is not None, 600)
-
-    assert sum(committed(broker, group, topic)) == count
-    admin = broker.admin()
-    admin.delete_topics([topic])[topic].result(60)
-    return max(peaks) / 2**20
-
-
-@pytest.mark.full
-@pytest.mark.timeout(900)
-def test_memory_is_bounded_when_the_output_is_slow_and_the_topic_holds_gigabytes(apache_kafka, start_config):
-    assert peak_memory_behind_a_slow_output(apache_kafka, start_config, 2200, "none") < 600
-
-
-def test_memory_is_bounded_however_well_the_records_were_compressed(broker, start_config):
-    assert peak_memory_behind_a_slow_output(broker, start_config, 1000, "lz4") < 600

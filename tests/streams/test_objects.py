@@ -125,3 +125,11 @@ def test_arrays_of_50_mb_pass_through_three_components_in_under_a_gibibyte(run_c
 
     assert sorted(seen) == [n for n in range(count) for _ in range({1: 0, 3: 2}.get(n % 10, 1))]
     assert peak_mib < 1024
+
+
+@pytest.mark.full
+def test_memory_stays_level_with_arrays_that_the_allocator_keeps_after_they_are_freed(run_config):
+    source = live(ARRAYS.replace("50_000_000", "20_000_000"), args={"count": 200})
+    whole = config(source, live("root = this + 1"), live("root = this * 2"), output=python("pass", close=PRINT_PEAK))
+    del whole["pipeline"]["threads"]
+    assert delivered(run_config(whole))[-1] < 800
