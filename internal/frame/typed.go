@@ -28,6 +28,8 @@ func (w *Writer) typed(value any) bool {
 		w.fromISO(memoPrefix+"datetime\ndatetime.fromisoformat\n", "2006-01-02T15:04:05", string(v))
 	case logical.Decimal:
 		w.fromText(memoPrefix+"decimal\nDecimal\n", string(v))
+	case logical.NonFinite:
+		w.fromText(memoPrefix+"rp_connect._non_finite\nNonFinite\n", string(v))
 	case logical.UUID:
 		w.fromText(memoPrefix+"rp_connect._runtime.frames\nuuid_from_text\n", string(v))
 	default:

@@ -18,3 +18,6 @@ type Decimal string
 
 // UUID is a uuid.UUID, in its hyphenated form.
 type UUID string
+
+// NonFinite is a float that JSON has no number for, as "NaN", "Infinity" or "-Infinity".
+type NonFinite string

@@ -13,7 +13,7 @@ const Content = ""
 // View is the typed twin of a plain value in a message.
 //
 // Bloblang cannot compare or convert this package's types, and the engine's JSON cannot hold a NaN. So a
-// decoder leaves plain text and null in the message, and attaches the exact value for Python and for encoders.
+// decoder leaves plain text in the message, and attaches the exact value for Python and for encoders.
 // The view holds only while the plain value is in place: once a mapping has replaced it, the result stands.
 type View struct {
 	context.Context

@@ -78,6 +78,7 @@ def _missing(value: Any) -> None:
 
 _BY_NAME: dict[str, Converter] = {
     "rp_connect.Root": vars,
+    "rp_connect.NonFinite": lambda value: {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}[repr(value)],
     "builtins.dict": lambda value: dict(value.items()),
     "builtins.frozendict": dict,
     "builtins.list": list,

@@ -111,6 +111,8 @@ def _keep_type(kind: str, value: Any) -> Any:
             return ..., "time", value.isoformat()
         case "datetime.timedelta" if abs(value.days) < _MAX_GO_DURATION_DAYS:
             return ..., "timedelta", f"{(value.days * 86400 + value.seconds) * 10**6 + value.microseconds}us"
+        case "rp_connect.NonFinite":
+            return float(value)
         case "decimal.Decimal":
             return ..., "decimal", str(value)
         case "uuid.UUID":
