@@ -1,10 +1,13 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -23,8 +26,30 @@ type schema struct {
 	*avro.Schema
 }
 
+// registered is the registry's reply. franz-go's own type lacks the rules that encrypt a whole record.
+type registered struct {
+	ID         int                  `json:"id"`
+	GUID       string               `json:"guid"`
+	Subject    string               `json:"subject"`
+	Text       string               `json:"schema"`
+	Type       sr.SchemaType        `json:"schemaType"`
+	References []sr.SchemaReference `json:"references"`
+	Rules      ruleSet              `json:"ruleSet"`
+}
+
+// schemaID is how a record names its schema: by a number, which only a context makes unique, or by a GUID.
+type schemaID struct {
+	number int
+	guid   string
+}
+
+func (id schemaID) String() string { return cmp.Or(id.guid, strconv.Itoa(id.number)) }
+
 // outage is a failure that says nothing about the schema that was asked for, so it is worth asking again.
-type outage struct{ error }
+type outage struct {
+	error
+	status int // of the reply, if there was one
+}
 
 func isOutage(err error) bool {
 	_, ok := errors.AsType[outage](err)
@@ -41,10 +66,10 @@ func classify(err error) error {
 			status == http.StatusUnprocessableEntity:
 			return errors.New(response.Message)
 		default:
-			return outage{fmt.Errorf("%s answered %d %s: %.200q", response.URL, status, http.StatusText(status), response.Raw)}
+			return outage{fmt.Errorf("%s answered %d %s: %.200q", response.URL, status, http.StatusText(status), response.Raw), status}
 		}
 	}
-	return outage{err}
+	return outage{error: err}
 }
 
 type client struct {
@@ -70,66 +95,118 @@ func (c *client) persist(ctx context.Context, lookUp func() (schema, error)) (sc
 	})
 }
 
-func (c *client) byID(ctx context.Context, id int) (schema, error) {
-	found, err := c.api.SchemaByID(ctx, id)
-	if err != nil {
-		return schema{}, classify(err)
+func (c *client) get(ctx context.Context, path string) (found registered, err error) {
+	if err = c.api.Do(ctx, http.MethodGet, path, nil, &found); err != nil {
+		return found, classify(err)
 	}
-	return c.compile(ctx, id, found)
+	if found.Text == "" {
+		return found, outage{error: errors.New("the answer holds no schema")}
+	}
+	return found, nil
 }
 
-// byVersion takes -1 for the latest.
+// getVersion takes -1 for the latest.
+func (c *client) getVersion(ctx context.Context, subject string, version int) (registered, error) {
+	if subject == "" || subject == "." || subject == ".." { // In a path, these would lead elsewhere.
+		return registered{}, fmt.Errorf("%q is not a subject", subject)
+	}
+	name := "latest"
+	if version != latestVersion {
+		name = strconv.Itoa(version)
+	}
+	found, err := c.get(ctx, "/subjects/"+url.PathEscape(subject)+"/versions/"+name)
+	found.Subject = cmp.Or(contextOf(found.Subject), subject)
+	return found, err
+}
+
+// byID returns a schema to read with.
+func (c *client) byID(ctx context.Context, id schemaID, subject string) (schema, error) {
+	var (
+		found registered
+		err   error
+	)
+	if id.guid != "" {
+		found, err = c.getGUID(ctx, id.guid, subject)
+	} else {
+		found, err = c.getID(ctx, id.number, subject)
+	}
+	if err != nil {
+		return schema{}, err
+	}
+	return c.compile(ctx, found, modeRead)
+}
+
+// byVersion returns a schema to write with.
 func (c *client) byVersion(ctx context.Context, subject string, version int) (schema, error) {
-	found, err := c.api.SchemaByVersion(ctx, subject, version)
+	found, err := c.getVersion(ctx, subject, version)
 	if err != nil {
-		return schema{}, classify(err)
+		return schema{}, err
 	}
-	return c.compile(ctx, found.ID, found.Schema)
+	return c.compile(ctx, found, modeWrite)
 }
 
+// register adds a schema to a subject, and returns it to write with.
 func (c *client) register(ctx context.Context, subject, text string) (schema, error) {
+	// A new version without the latest one's rules would lift them for every other writer too.
+	latest, err := c.getVersion(ctx, subject, latestVersion)
+	if isOutage(err) {
+		return schema{}, err
+	}
+	if err := latest.Rules.check(modeWrite); err != nil {
+		return schema{}, err
+	}
 	id, err := c.api.RegisterSchema(ctx, subject, sr.Schema{Schema: text}, -1, -1)
 	if err != nil {
 		return schema{}, classify(err)
 	}
-	return c.compile(ctx, id, sr.Schema{Schema: text})
+	// The registry may have added rules from its own settings.
+	found, err := c.getID(ctx, id, subject)
+	if err != nil {
+		return schema{}, err
+	}
+	return c.compile(ctx, registered{ID: id, Text: text, Rules: found.Rules}, modeWrite)
 }
 
-func (c *client) compile(ctx context.Context, id int, found sr.Schema) (schema, error) {
+func (c *client) compile(ctx context.Context, found registered, mode string) (schema, error) {
 	if found.Type != sr.TypeAvro {
 		return schema{}, fmt.Errorf("the schema's type is %s, and only AVRO is supported", found.Type)
 	}
-	if found.Schema == "" {
-		return schema{}, outage{errors.New("the answer holds no schema")}
+	if err := found.Rules.check(mode); err != nil {
+		return schema{}, err
 	}
 	references, err := c.references(ctx, found, nil, map[sr.SchemaReference]bool{})
 	if err != nil {
 		return schema{}, err
 	}
-	parsed, err := avro.Parse(found.Schema, references...)
+	parsed, err := avro.Parse(found.Text, references...)
 	if err != nil {
 		return schema{}, fmt.Errorf("the schema is not valid Avro: %w", err)
 	}
-	return schema{id, parsed}, nil
+	return schema{found.ID, parsed}, nil
 }
 
 // references appends the text of each schema that `of` needs, after those that it needs in turn.
-func (c *client) references(ctx context.Context, of sr.Schema, texts []string, seen map[sr.SchemaReference]bool) ([]string, error) {
+func (c *client) references(ctx context.Context, of registered, texts []string, seen map[sr.SchemaReference]bool) ([]string, error) {
 	for _, reference := range of.References {
-		if reference.Name = ""; seen[reference] {
+		reference.Name = ""
+		if contextOf(reference.Subject) == "" {
+			reference.Subject = contextOf(of.Subject) + reference.Subject
+		}
+		if seen[reference] {
 			continue
 		}
-		if seen[reference] = true; len(seen) > maxReferences {
+		seen[reference] = true
+		if len(seen) > maxReferences {
 			return nil, fmt.Errorf("the schema has more than %d references", maxReferences)
 		}
-		found, err := c.api.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), reference.Subject, reference.Version)
+		found, err := c.getVersion(sr.WithParams(ctx, sr.ShowDeleted), reference.Subject, reference.Version)
 		if err != nil {
-			return nil, fmt.Errorf("its reference to version %d of %s: %w", reference.Version, reference.Subject, classify(err))
+			return nil, fmt.Errorf("its reference to version %d of %s: %w", reference.Version, reference.Subject, err)
 		}
-		if texts, err = c.references(ctx, found.Schema, texts, seen); err != nil {
+		if texts, err = c.references(ctx, found, texts, seen); err != nil {
 			return nil, err
 		}
-		texts = append(texts, found.Schema.Schema)
+		texts = append(texts, found.Text)
 	}
 	return texts, nil
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/rp-connect-python/rp-connect-python/connectors/registry/internal/avro"
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
@@ -22,6 +21,7 @@ const (
 
 	metaSchemaID    = "schema_id"
 	metaKeySchemaID = "key_schema_id"
+	metaTopic       = "kafka_topic"
 )
 
 var errNotDecoded = errors.New("cannot decode")
@@ -34,11 +34,14 @@ func decodeSpec() *service.ConfigSpec {
 		Description(`
 Python sees real `+"`bytes`, `datetime`, `date`, `time`, `Decimal` and `UUID`"+` values. Bloblang sees bytes and timestamps, and the rest as text. Under a top-level `+"`string` or `bytes`"+` schema, the content is the value itself. A tombstone or a null key passes as it is.
 
-The schema's id is put in the metadata `+"`schema_id`, or for a key `key_schema_id`"+`.
+The schema's id or GUID is read from the header `+"`__value_schema_id` or `__key_schema_id`"+`, which is then removed, or else from the start of the record. It is put in the metadata `+"`schema_id`, or for a key `key_schema_id`"+`.
 
 A record that cannot be decoded is flagged, and keeps its bytes. While the registry cannot be reached, messages wait.`).
 		Fields(sharedFields()...).
 		Fields(
+			service.NewInterpolatedStringField(fieldSubject).
+				Description("The subject in whose context ids are looked up, or just that context. By default it is `<topic>-value` or `<topic>-key`, in whichever context has the id under that subject.").
+				Optional().Example(":.prod:payments").Example(":.prod:").Advanced(),
 			service.NewObjectField(fieldAvro,
 				service.NewBoolField(fieldRawUnions).
 					Description("Whether a union's value stands bare. If false, any but null is tagged with its type, as in `{\"string\": \"a\"}`.").
@@ -65,8 +68,15 @@ pipeline:
 type decoder struct {
 	client  *client
 	onKey   bool
+	subject *service.InterpolatedString // nil if it goes by the topic
 	options avro.DecodeOptions
-	schemas *cache[int]
+	schemas *cache[origin]
+}
+
+// origin is all that decides a record's schema.
+type origin struct {
+	id             schemaID
+	subject, topic string // At most one is set.
 }
 
 func newDecoder(conf *service.ParsedConfig, res *service.Resources) (service.BatchProcessor, error) {
@@ -74,37 +84,59 @@ func newDecoder(conf *service.ParsedConfig, res *service.Resources) (service.Bat
 	rawUnions, rawUnionsErr := conf.FieldBool(fieldAvro, fieldRawUnions)
 	logicalTypes, logicalTypesErr := conf.FieldBool(fieldAvro, fieldLogicalTypes)
 	idle, idleErr := conf.FieldDuration(fieldCacheDuration)
+	var (
+		subject    *service.InterpolatedString
+		subjectErr error
+	)
+	if conf.Contains(fieldSubject) {
+		subject, subjectErr = conf.FieldInterpolatedString(fieldSubject)
+	}
 	return &decoder{
 		client:  client,
 		onKey:   onKey,
 		options: avro.DecodeOptions{TagUnions: !rawUnions, Underlying: !logicalTypes},
-		schemas: newCache[int](idle),
-	}, errors.Join(sharedErr, rawUnionsErr, logicalTypesErr, idleErr)
+		schemas: newCache[origin](idle),
+		subject: subject,
+	}, errors.Join(sharedErr, rawUnionsErr, logicalTypesErr, idleErr, subjectErr)
 }
 
 // ProcessBatch fails only when ctx ends. The engine then rejects the batch, so nothing passes undecoded.
 func (d *decoder) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-	var last schema
+	var (
+		last     origin
+		known    schema
+		subjects *service.MessageBatchInterpolationExecutor
+	)
+	if d.subject != nil {
+		subjects = batch.InterpolationExecutor(d.subject)
+	}
 	for i, msg := range batch {
 		data, present := d.read(msg)
 		if !present {
 			continue
 		}
-		id, body, err := new(sr.ConfluentHeader).DecodeID(data)
+		id, body, err := unframe(msg, d.onKey, data)
+		from := origin{id: id}
+		if subjects == nil {
+			from.topic, _ = msg.MetaGet(metaTopic)
+		} else if err == nil {
+			from.subject, err = subjects.TryString(i)
+		}
 		if err != nil {
-			msg.SetError(fmt.Errorf("%w the %s: expected a zero byte and a schema id, got %.8q", errNotDecoded, partName(d.onKey), data))
+			msg.SetError(fmt.Errorf("%w the %s: %w", errNotDecoded, partName(d.onKey), err))
 			continue
 		}
-		if last.Schema == nil || last.id != id {
-			if last, err = d.schema(ctx, id); ctx.Err() != nil {
+		if known.Schema == nil || from != last {
+			last = from
+			if known, err = d.schema(ctx, from); ctx.Err() != nil {
 				return nil, ctx.Err()
 			}
 		}
 		if err == nil {
-			batch[i], err = d.decode(msg, last, body)
+			batch[i], err = d.decode(msg, known, id, body)
 		}
 		if err != nil {
-			msg.SetError(fmt.Errorf("%w the %s with schema %d: %w", errNotDecoded, partName(d.onKey), id, err))
+			msg.SetError(fmt.Errorf("%w the %s with schema %s: %w", errNotDecoded, partName(d.onKey), id, err))
 		}
 	}
 	return []service.MessageBatch{batch}, nil
@@ -128,19 +160,23 @@ func (d *decoder) read(msg *service.Message) ([]byte, bool) {
 	return content, !kafkamsg.IsTombstone(msg)
 }
 
-func (d *decoder) schema(ctx context.Context, id int) (schema, error) {
-	known, found := d.schemas.get(id)
+func (d *decoder) schema(ctx context.Context, from origin) (schema, error) {
+	known, found := d.schemas.get(from)
 	if found {
 		return known.schema, known.err
 	}
-	fetched, err := d.client.persist(ctx, func() (schema, error) { return d.client.byID(ctx, id) })
+	subject := from.subject
+	if from.topic != "" {
+		subject = from.topic + "-" + partName(d.onKey)
+	}
+	fetched, err := d.client.persist(ctx, func() (schema, error) { return d.client.byID(ctx, from.id, subject) })
 	if ctx.Err() == nil {
-		d.schemas.put(id, fetched, err)
+		d.schemas.put(from, fetched, err)
 	}
 	return fetched, err
 }
 
-func (d *decoder) decode(msg *service.Message, s schema, body []byte) (*service.Message, error) {
+func (d *decoder) decode(msg *service.Message, s schema, id schemaID, body []byte) (*service.Message, error) {
 	if s.IsBytes() { // Confluent's serialisers write top-level bytes without their length.
 		body = append(binary.AppendVarint(nil, int64(len(body))), body...)
 	}
@@ -162,7 +198,12 @@ func (d *decoder) decode(msg *service.Message, s schema, body []byte) (*service.
 	default:
 		msg.SetStructured(value)
 	}
-	msg.MetaSetMut(idSlot, int64(s.id))
+	if id.guid != "" {
+		msg.MetaSetMut(idSlot, id.guid)
+	} else {
+		msg.MetaSetMut(idSlot, int64(id.number))
+	}
+	dropIDHeader(msg, d.onKey)
 	if typed != nil {
 		msg = logical.Attach(msg, slot, value, typed)
 	}

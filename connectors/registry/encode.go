@@ -150,8 +150,10 @@ func (e *encoder) ProcessBatch(ctx context.Context, batch service.MessageBatch) 
 		switch {
 		case err == nil && e.onKey:
 			msg.MetaSetMut(kafkamsg.Key, slices.Clone(scratch))
+			dropIDHeader(msg, e.onKey)
 		case err == nil:
 			msg.SetBytes(slices.Clone(scratch))
+			dropIDHeader(msg, e.onKey)
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		default:

@@ -17,25 +17,27 @@ type source struct {
 	value      any
 	structured bool
 	parsed     bool // whether the structured value may have been parsed from `content`
+	simplified bool // whether a mapping may have made it from a decoder's text for dates and the like
 }
 
 // read returns what to encode, unless it stands for null.
 func (e *encoder) read(msg *service.Message) (from source, present bool) {
+	view := logical.ViewOf(msg)
 	if e.onKey {
 		key, found := msg.MetaGetMut(kafkamsg.Key)
 		if !found || key == nil {
 			return from, false
 		}
-		key, _ = logical.ViewOf(msg).Typed(kafkamsg.Key, key)
-		return source{value: key, structured: true}, true
+		key, typed := view.Typed(kafkamsg.Key, key)
+		return source{value: key, structured: true, simplified: view != nil && !typed}, true
 	}
 	if msg.HasBytes() {
 		from.content, _ = msg.AsBytes()
 	}
 	if from.structured = msg.HasStructured(); from.structured {
 		plain, _ := msg.AsStructured()
-		value, typed := logical.ViewOf(msg).Typed(logical.Content, plain)
-		from.value, from.parsed = value, msg.HasBytes() && !typed
+		value, typed := view.Typed(logical.Content, plain)
+		from.value, from.parsed, from.simplified = value, msg.HasBytes() && !typed, view != nil && !typed
 	}
 	return from, !kafkamsg.IsTombstone(msg)
 }
@@ -55,7 +57,7 @@ func (from source) appendTo(buf []byte, s *avro.Schema, tagUnions bool, direct *
 		return appendContent(buf, s, from.content, options)
 	}
 
-	options.FromJSON = from.parsed
+	options.FromJSON, options.Simplified = from.parsed, from.simplified
 	encoded, err := s.Append(buf, from.value, options)
 	if err != nil && isText { // A key is often JSON text, such as "42" for a long.
 		if encoded, err := appendContent(buf, s, text, options); err == nil {

@@ -23,12 +23,12 @@ class Registry:
     def latest(self, subject):
         return json.loads(self.client.get_latest_version(subject).schema.schema_str)
 
-    def serializer(self, topic, schema, part="value", references=None):
-        serialize = AvroSerializer(self.client, self._schema(schema, references))
-        return lambda value: serialize(value, SerializationContext(topic, part))
+    def serializer(self, topic, schema, part="value", references=None, conf=None):
+        serialize = AvroSerializer(self.client, self._schema(schema, references), conf=conf)
+        return lambda value, headers=None: serialize(value, SerializationContext(topic, part, headers))
 
-    def deserialize(self, topic, data, part="value"):
-        return AvroDeserializer(self.client)(data, SerializationContext(topic, part))
+    def deserialize(self, topic, data, part="value", headers=None):
+        return AvroDeserializer(self.client)(data, SerializationContext(topic, part, headers))
 
     def decoder(self, **fields):
         return {"schema_registry_decode": {"url": self.url, **fields}}

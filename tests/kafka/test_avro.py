@@ -7,11 +7,13 @@ from decimal import Decimal
 from uuid import UUID
 
 import pytest
+from confluent_kafka.schema_registry import header_schema_id_serializer
 
 from tests.kafka.avro_clients import record
 from tests.kafka.clients import kafka_input, kafka_output, lines, produce, read_all, stream, unique, values
 
 COPY = {"python": {"script": "root = this"}}
+EXPLAIN = {"catch": [{"mapping": 'root = "error: " + error()'}]}
 
 
 def logical(kind, name, /, **more):
@@ -126,11 +128,133 @@ def test_the_two_options_give_the_tagged_form(show):
     assert json.loads(line) == {"a": {"string": "x"}, "b": None, "c": {"int.date": 2}}
 
 
-def test_a_non_finite_float_is_null_in_json_and_itself_elsewhere(show, relay):
-    schema, sent = record("Reading", a="double", b="float"), [{"a": math.nan, "b": -math.inf}]
-    assert show(schema, sent) == ['{"a":null,"b":null}']
-    assert show(schema, sent, {"python": {"script": "root = repr(this)"}}) == [repr(sent[0])]
-    assert repr(relay(schema, sent)) == repr(sent)
+READING = record(
+    "Reading", a=["null", "double"], b=["float", "null"], c=["null", "long", "double"], d=["null", "double"]
+)
+NON_FINITE = [{"a": math.nan, "b": -math.inf, "c": math.inf, "d": None}]
+
+
+def test_a_non_finite_float_is_text_in_json_and_a_float_in_python(show):
+    assert show(READING, NON_FINITE) == ['{"a":"NaN","b":"-Infinity","c":"Infinity","d":null}']
+    assert show(READING, NON_FINITE, {"python": {"script": "root = repr(this)"}}) == [repr(NON_FINITE[0])]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [],
+        [COPY, COPY],
+        [{"python": {"script": "root = {key: x and round(2 * x + 1, 2) for key, x in this.items()}"}}],
+        [{"python": {"script": "import copy\nmeta['b'] = this['b']\nroot = copy.deepcopy(this)", "mode": "process"}}],
+        [{"mapping": "root = this"}],
+        [{"mutation": "root.d = null"}],
+        [{"mapping": "root = content()"}],
+    ],
+    ids=str,
+)
+def test_a_non_finite_float_survives(relay, steps):
+    assert repr(relay(READING, NON_FINITE, *steps)) == repr(NON_FINITE)
+
+
+def test_a_script_can_replace_a_non_finite_float_with_null(relay):
+    (back,) = relay(READING, NON_FINITE, {"python": {"script": 'root = this | {"a": None}'}})
+    assert back == NON_FINITE[0] | {"a": None}
+
+
+@pytest.mark.parametrize(("kind", "value"), [("double", math.inf), (logical("int", "date"), date(2030, 1, 31))])
+def test_what_a_mapping_saw_as_text_is_not_stored_as_a_string(show, registry, kind, value):
+    schema = record("Either", v=[kind, "string"])
+    steps = [{"mapping": "root.v = this.v"}, registry.encoder(unique("subject"), schema=json.dumps(schema)), EXPLAIN]
+    assert "is ambiguous" in show(schema, [{"v": value}], *steps)[0]
+
+
+def test_a_top_level_decimal_has_no_length(dev_broker, registry, run_config):
+    source, sink, schema = (
+        dev_broker.create_topic(),
+        dev_broker.create_topic(),
+        logical("bytes", "decimal", precision=9),
+    )
+    key, value = registry.serializer(source, schema, "key"), registry.serializer(source, schema)
+    sent = [{"key": key(data), "value": value(data)} for data in (b"\x02\x05", b"\xff")]
+    produce(dev_broker, source, sent)
+    steps = [registry.decoder(), registry.decoder(part="key")]
+    show = {"python": {"script": 'root = repr([meta["kafka_key"], this])'}}
+    assert lines(run_config(stream(kafka_input(dev_broker, source), *steps, show))) == [
+        repr([Decimal(n)] * 2) for n in (517, -1)
+    ]
+
+    encoders = [registry.encoder(f"{source}-{part}", part=part) for part in ("key", "value")]
+    lines(run_config(stream(kafka_input(dev_broker, source), *steps, *encoders, output=kafka_output(dev_broker, sink))))
+    assert [{"key": r.key(), "value": r.value()} for r in read_all(dev_broker, sink)] == sent
+
+
+MONEY = record("shop.Money", cents="long")
+
+
+@pytest.mark.parametrize(
+    ("schema", "body", "shown"),
+    [
+        (record("Value", n="int") | {"namespace": "shop-db.public.orders"}, b"\x02", {"n": 1}),
+        (record("R") | {"fields": [{"name": "n", "type": ["int", "null"], "default": "null"}]}, b"\x02", {"n": None}),
+        (record("R", n=logical("bytes", "decimal", precision=64, scale=127)), b"\x02\x01", {"n": "AQ=="}),
+        (record("R", a=MONEY, b="shop.Money"), b"\x02\x04", {"a": {"cents": 1}, "b": {"cents": 2}}),
+    ],
+    ids=["name", "default", "logical type", "defined twice"],
+)
+def test_a_schema_that_breaks_only_rules_of_style_is_used(dev_broker, registry, run_config, schema, body, shown):
+    source, sink, money = dev_broker.create_topic(), dev_broker.create_topic(), unique("money")
+    registry.register(money, MONEY)
+    sent = b"\0" + registry.register(f"{source}-value", schema, {"shop.Money": money}).to_bytes(4) + body
+    produce(dev_broker, source, [sent])
+    steps = [registry.decoder()]
+    assert list(map(json.loads, lines(run_config(stream(kafka_input(dev_broker, source), *steps))))) == [shown]
+    lines(
+        run_config(
+            stream(
+                kafka_input(dev_broker, source),
+                *steps,
+                COPY,
+                registry.encoder(f"{source}-value"),
+                output=kafka_output(dev_broker, sink),
+            )
+        )
+    )
+    assert values(dev_broker, sink) == [sent]
+
+
+def test_a_schema_id_in_a_header_is_read_and_not_forwarded(dev_broker, registry, run_config):
+    source, sink, schema = dev_broker.create_topic(), dev_broker.create_topic(), record("Count", n="long")
+    _, number = (b"\0" + registry.register(f"{source}-{part}", schema).to_bytes(4) for part in ("key", "value"))
+    latest = {"use.latest.version": True, "auto.register.schemas": False}
+    in_header, headers = latest | {"schema.id.serializer": header_schema_id_serializer}, []
+    by_guid = {
+        part: registry.serializer(source, schema, part, conf=in_header)({"n": 0}, headers) for part in ("key", "value")
+    }
+    guid = headers[1][1]
+    sent = [
+        by_guid | {"headers": headers},
+        {"value": b"\x02", "headers": [("__value_schema_id", b"\0\x7f\0\0\0"), ("__value_schema_id", number)]},
+        {"value": guid + b"\x04"},
+    ]
+    produce(dev_broker, source, sent)
+    steps = [registry.decoder(), registry.decoder(part="key")]
+    steps += [registry.encoder(f"{source}-{part}", part=part) for part in ("key", "value")]
+    output = kafka_output(dev_broker, sink, metadata={"include_prefixes": ["__"]})
+    lines(run_config(stream(kafka_input(dev_broker, source), *steps, output=output)))
+
+    written = read_all(dev_broker, sink)
+    assert [registry.deserialize(sink, r.value(), headers=r.headers()) for r in written] == [{"n": n} for n in range(3)]
+    assert registry.deserialize(sink, written[0].key(), "key", written[0].headers()) == {"n": 0}
+
+
+def test_a_batch_of_huge_arrays_of_nulls_is_refused(dev_broker, registry, run_config):
+    topic = dev_broker.create_topic()
+    header = b"\0" + registry.register(f"{topic}-value", {"type": "array", "items": "null"}).to_bytes(4)
+    produce(dev_broker, topic, [header + b"\x80\x89\x7a\0"] * 20 + [header + b"\xd0\x0f\0"])
+    count = {"try": [{"mapping": "root = this.length()"}]}
+    *huge, small = lines(run_config(stream(kafka_input(dev_broker, topic), registry.decoder(), count, EXPLAIN)))
+    assert [line.rpartition(": ")[2] for line in huge] == ["the limit is 4096, plus 8 for each byte"] * 20
+    assert small == "1000"
 
 
 @pytest.mark.parametrize(

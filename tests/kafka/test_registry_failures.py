@@ -31,7 +31,10 @@ EXPLAIN = {"catch": [{"mapping": 'root = "error: " + error()'}]}
 
 @pytest.fixture
 def gate(registry_url):
-    """A way in to the registry that answers with its `failure` while it has one: a status, or "hang up"."""
+    """A way in to the registry that answers with its `failure` while it has one: a status, or "hang up".
+
+    Its `extra` is added to each schema that it passes on.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -42,13 +45,13 @@ def gate(registry_url):
             answer = None if failure else requests.get(registry_url + self.path, timeout=60)
             self.send_response(failure or answer.status_code)
             self.end_headers()
-            self.wfile.write(b"no" if failure else answer.content)
+            self.wfile.write(b"no" if failure else json.dumps(answer.json() | server.extra).encode())
 
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.failure, server.logins = None, set()
+        server.failure, server.logins, server.extra = None, set(), {}
         server.registry = Registry(f"http://127.0.0.1:{server.server_port}")
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -241,3 +244,36 @@ def test_a_wrong_config_stops_the_start(registry, run_config, fields, complaint)
     result = run_config(stream({"stdin": {}}, registry.encoder("subject", **fields)))
     assert result.returncode != 0
     assert complaint in result.stderr + result.stdout
+
+
+def rule(mode="WRITEREAD", **more):
+    return {"name": "hide-ssn", "kind": "TRANSFORM", "type": "ENCRYPT", "mode": mode, "tags": ["PII"], **more}
+
+
+@pytest.mark.parametrize(
+    ("rules", "refused"),
+    [
+        ({"domainRules": [rule()]}, ["decode", "encode"]),
+        ({"encodingRules": [rule()], "enableAt": "CLIENT"}, ["decode", "encode"]),
+        ({"domainRules": [rule("WRITE")]}, ["encode"]),
+        ({"domainRules": [rule(disabled=True)], "migrationRules": [rule("UPGRADE")]}, []),
+        ({"domainRules": [rule()], "enableAt": "GATEWAY"}, []),
+    ],
+)
+def test_a_rule_that_a_client_must_run_is_refused(registry, gate, run_config, rules, refused):
+    subject, gate.extra = unique("subject"), {"ruleSet": rules}
+    registry.register(subject, COUNT)
+    for side, encoding, decoding in [("encode", gate.registry, registry), ("decode", registry, gate.registry)]:
+        steps = {"try": [encoding.encoder(subject), decoding.decoder()]}
+        (line,) = lines(run_config(stream({"stdin": {}}, steps, EXPLAIN), '{"n": 1}\n'))
+        assert 'the rule "hide-ssn" of type ENCRYPT' in line if side in refused else line == '{"n":1}'
+
+
+def test_registering_a_schema_does_not_lift_a_subjects_rule(registry, run_config):
+    subject = unique("subject")
+    body = {"schema": json.dumps(COUNT), "ruleSet": {"domainRules": [rule()]}}
+    requests.post(f"{registry.url}/subjects/{subject}/versions", json=body, timeout=60).raise_for_status()
+    encoder = registry.encoder(subject, schema=json.dumps(record("Count", n=["long", "null"])))
+    (line,) = lines(run_config(stream({"stdin": {}}, encoder, EXPLAIN), '{"n": 1}\n'))
+    assert "hide-ssn" in line
+    assert registry.client.get_versions(subject) == [1]

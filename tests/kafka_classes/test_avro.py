@@ -5,6 +5,8 @@ from decimal import Decimal
 from uuid import UUID
 
 import pytest
+from confluent_kafka import avro
+from confluent_kafka.avro.serializer.message_serializer import MessageSerializer
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import SerializationContext
@@ -88,6 +90,18 @@ def test_we_read_what_confluent_kafka_writes(broker, registry_url, registry, cas
     serializers = [AvroSerializer(registry, json.dumps(schema)) for schema in schemas]
     peers.write(broker, topic, through(serializers, topic, records))
     assert peers.drain(avro_consumer(broker, topic, registry_url)) == records
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_easyavros_serialiser_writes_a_length_before_top_level_bytes_and_we_do_not(dev_broker, registry_url):
+    topic = dev_broker.create_topic()
+    theirs = MessageSerializer(avro.CachedSchemaRegistryClient({"url": registry_url}))
+    written = theirs.encode_record_with_schema(topic, avro.loads('"bytes"'), b"abc")
+    peers.write(dev_broker, topic, [(None, written)])
+    with EasyAvroProducer(registry_url, [dev_broker.address], topic) as producer:
+        producer.produce([(None, b"abc")])
+    assert [value[5:] for _, value in peers.read_pairs(dev_broker, topic)] == [b"\x06abc", b"abc"]
+    assert peers.drain(avro_consumer(dev_broker, topic, registry_url)) == [(None, b"\x06abc"), (None, b"abc")]
 
 
 def test_the_latest_schema_is_used_and_a_key_schema_is_needed_only_for_a_key(dev_broker, registry_url, registry):

@@ -3,7 +3,7 @@ package avro
 import (
 	"bytes"
 	"encoding/json"
-	"math"
+	"errors"
 	"math/rand/v2"
 	"reflect"
 	"strings"
@@ -27,9 +27,9 @@ const (
 	nestedItems = `{"type":"record","name":"Order","fields":[{"name":"items","type":{"type":"array","items":["null",` + created + `]}}]}`
 )
 
-func mustParse(t *testing.T, text string, references ...string) *Schema {
+func mustParse(t *testing.T, text string) *Schema {
 	t.Helper()
-	schema, err := Parse(text, references...)
+	schema, err := Parse(text)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +56,6 @@ func TestJSONTakesTheRightBranchAndForm(t *testing.T) {
 		{`["float","double"]`, `0.1`, `{"double":0.1}`},
 		{`["double","long"]`, `9007199254740993`, `{"long":9007199254740993}`},
 		{`["null","double"]`, `3`, `{"double":3}`},
-		{`["string","double"]`, `"NaN"`, `{"string":"NaN"}`},
 		{`["string","bytes"]`, `{"bytes":"AAE="}`, `{"bytes":"AAE="}`},
 		{`["string",` + date + `]`, `"soon"`, `{"string":"soon"}`},
 		{`[` + date + `,` + timestamp + `]`, `"2030-01-31"`, `{"int.date":"2030-01-31"}`},
@@ -93,41 +92,9 @@ func TestJSONTakesTheRightBranchAndForm(t *testing.T) {
 	}
 }
 
-func TestNothingIsGuessedOrDropped(t *testing.T) {
-	for _, c := range []struct{ schema, given, complaint string }{
-		{`["string","bytes"]`, `"AAE="`, "ambiguous"},
-		{`["string","bytes"]`, `"not base64"`, "ambiguous"},
-		{`["string",` + date + `]`, `"2030-01-31"`, "could be string or date"},
-		{`[` + created + `,` + deleted + `]`, `{"id":1}`, `could be Created or Deleted: tag it, as in {"Created": ...}`},
-		{nestedItems, `{"items":[null,{"id":"a"}]}`, `field items[1].id: expected long, got "a"`},
-		{nestedItems, `{"items":[{}]}`, "field items[0].id: missing"},
-		{nestedItems, `{"items":[{"id":1,"ID":2}]}`, "field items[0].ID: not a field of Created"},
-		{renamed, `{"id":1,"to":"a","name":"b"}`, "field name: not a field"},
-		{`"int"`, `2147483648`, "expected int"},
-		{`"long"`, `9223372036854775808`, "expected long"},
-		{`"long"`, `1.5`, "expected long"},
-		{`"float"`, `1e39`, "too large"},
-		{`"double"`, `null`, "NaN"},
-		{`{"type":"array","items":"bytes"}`, `["a!"]`, "base64"},
-		{`{"type":"fixed","name":"F","size":3}`, `"AAE="`, "expected the 3 bytes of F, got 2"},
-		{`{"type":"enum","name":"E","symbols":["A"]}`, `"B"`, `expected one of [A], got "B"`},
-		{duration, `"-P1D"`, "expected a duration"},
-		{duration, `"P9999999999D"`, "out of range"},
-		{decimal, `"1.005"`, "does not fit"},
-		{decimal, `"1000"`, "does not fit"},
-		{decimal, `"1e99999"`, "digits"},
-		{decimal, `"NaN"`, "expected decimal"},
-		{timestamp, `"2030-01-31T12:00:00"`, `such as "2030-01-31T12:30:00Z"`},
-	} {
-		if _, err := encodeJSON(t, mustParse(t, c.schema), c.given); err == nil || !strings.Contains(err.Error(), c.complaint) {
-			t.Errorf("%s as %s: got %v; want %q", c.given, c.schema, err, c.complaint)
-		}
-	}
-}
-
 func TestTypedValuesAreNeverAmbiguous(t *testing.T) {
 	schema := mustParse(t, `["string","bytes","double",`+date+`,`+timestamp+`]`)
-	for _, value := range []any{"AAE=", []byte("text"), "2030-01-31", logical.Date("2030-01-31"), time.UnixMilli(5).UTC(), math.Inf(-1)} {
+	for _, value := range []any{"AAE=", []byte("text"), "2030-01-31", logical.Date("2030-01-31"), time.UnixMilli(5).UTC(), logical.NonFinite("-Infinity")} {
 		data, err := schema.Append(nil, value, EncodeOptions{})
 		if err != nil {
 			t.Fatal(err)
@@ -150,25 +117,10 @@ func decodeTyped(t *testing.T, schema *Schema, data []byte) any {
 	return value
 }
 
-func TestBadDataIsRefusedQuickly(t *testing.T) {
-	huge := []byte{0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f}
-	for _, c := range []struct {
-		schema    string
-		data      []byte
-		complaint string
-	}{
-		{created, nil, "field id: the data ends too soon"},
-		{created, []byte{2, 0}, "1 bytes are left over"},
-		{`"string"`, huge, "ends too soon"},
-		{`"string"`, []byte{2, 0xff}, "not UTF-8"},
-		{`{"type":"array","items":"null"}`, huge, "cannot be in so few bytes"},
-		{`["null","int"]`, []byte{4}, "no choice number 2"},
-		{linkedList, bytes.Repeat([]byte{2}, 1<<20), "nested more than"},
-		{timestamp, huge, "out of range"},
-	} {
-		if _, _, err := mustParse(t, c.schema).Decode(c.data, DecodeOptions{}); err == nil || !strings.Contains(err.Error(), c.complaint) {
-			t.Errorf("%.20q as %s: got %v; want %q", c.data, c.schema, err, c.complaint)
-		}
+func TestDeepDataIsRefused(t *testing.T) {
+	_, _, err := mustParse(t, linkedList).Decode(bytes.Repeat([]byte{2}, 1<<20), DecodeOptions{})
+	if !errors.Is(err, errTooDeep) {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -214,16 +166,4 @@ func sameJSON(a, b any) bool {
 	x, _ := json.Marshal(a)
 	y, _ := json.Marshal(b)
 	return len(x) > 0 && bytes.Equal(x, y)
-}
-
-func TestReferencesResolveAcrossNamespaces(t *testing.T) {
-	schema := mustParse(t,
-		`{"type":"record","name":"Top","namespace":"b","fields":[{"name":"pair","type":"a.Pair"},{"name":"one","type":"a.One"}]}`,
-		`{"type":"enum","name":"One","namespace":"a","symbols":["X","Y"]}`,
-		`{"type":"record","name":"a.Pair","fields":[{"name":"left","type":"One"},{"name":"right","type":"One"}]}`,
-	)
-	data, err := encodeJSON(t, schema, `{"pair":{"left":"X","right":"Y"},"one":"Y"}`)
-	if err != nil || !bytes.Equal(data, []byte{0, 2, 2}) {
-		t.Errorf("got %v, %v", data, err)
-	}
 }

@@ -35,6 +35,10 @@ func (d *decoder) decimal(s *Schema, b []byte) (any, error) {
 	if len(b) > maxDecimalDigits/2 || scale > maxDecimalDigits || scale < -maxDecimalDigits {
 		return nil, errDecimalSize
 	}
+	// Its text has a digit for each place of the scale, however few bytes it takes.
+	if err := d.claim(int64(s.scale) / 128); err != nil {
+		return nil, err
+	}
 	unscaled := new(big.Int).SetBytes(b)
 	if len(b) > 0 && b[0] >= 0x80 {
 		unscaled.Sub(unscaled, modulus(len(b)))

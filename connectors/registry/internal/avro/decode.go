@@ -8,14 +8,21 @@ import (
 	"math"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/logical"
 )
 
-// maxEmptyItems bounds the items, such as nulls, that a value may claim beyond the bytes that it has.
-const maxEmptyItems = 1 << 20
+// A value may have baseParts fields and items, and partsPerByte more for each of its bytes. Nulls and records take
+// no bytes themselves, so without a bound a few bytes could stand for any amount of memory.
+const (
+	baseParts    = 4096
+	partsPerByte = 8
+)
 
 var (
-	errTruncated = errors.New("the data ends too soon")
-	errTooDeep   = fmt.Errorf("nested more than %d levels deep", maxDepth)
+	errTruncated    = errors.New("the data ends too soon")
+	errTooDeep      = fmt.Errorf("nested more than %d levels deep", maxDepth)
+	errTooManyParts = fmt.Errorf("too many fields and items: the limit is %d, plus %d for each byte", baseParts, partsPerByte)
 )
 
 // DecodeOptions choose the form of decoded values. The zero value gives bare unions and logical types.
@@ -28,16 +35,16 @@ type decoder struct {
 	DecodeOptions
 	data  []byte
 	depth int
-	items int64 // how many more may be claimed
+	parts int64 // how many more fields and items there may be
 
 	typed      bool // whether to give Python's types, and non-finite floats
 	simplified bool // whether a value was given more plainly than `typed` would have
 }
 
-// Decode returns a value that Bloblang and JSON can take: logical types other than timestamps are text, and a
-// non-finite float is null. If it has any of those, `typed` gives the exact value. Otherwise `typed` is nil.
+// Decode returns a value that Bloblang and JSON can take: logical types other than timestamps are text, and so is a
+// float that is not finite. If it has any of those, `typed` gives the exact value. Otherwise `typed` is nil.
 func (s *Schema) Decode(data []byte, options DecodeOptions) (plain any, typed func() any, err error) {
-	d := decoder{DecodeOptions: options, data: data, items: int64(len(data)) + maxEmptyItems}
+	d := decoder{DecodeOptions: options, data: data, parts: baseParts + partsPerByte*int64(len(data))}
 	if plain, err = d.value(s); err != nil {
 		return nil, nil, err
 	}
@@ -46,7 +53,7 @@ func (s *Schema) Decode(data []byte, options DecodeOptions) (plain any, typed fu
 	}
 	if d.simplified {
 		typed = func() any {
-			again := decoder{DecodeOptions: options, data: data, items: math.MaxInt64, typed: true}
+			again := decoder{DecodeOptions: options, data: data, parts: math.MaxInt64, typed: true}
 			value, _ := again.value(s) // It has just been read without error.
 			return value
 		}
@@ -160,11 +167,22 @@ func (d *decoder) float(s *Schema) (any, error) {
 		}
 		f = math.Float64frombits(binary.LittleEndian.Uint64(b))
 	}
-	if !d.typed && (math.IsNaN(f) || math.IsInf(f, 0)) {
-		d.simplified = true
-		return nil, nil
+	var text logical.NonFinite
+	switch {
+	case math.IsNaN(f):
+		text = "NaN"
+	case math.IsInf(f, 1):
+		text = "Infinity"
+	case math.IsInf(f, -1):
+		text = "-Infinity"
+	default:
+		return f, nil
 	}
-	return f, nil
+	if d.typed {
+		return text, nil
+	}
+	d.simplified = true
+	return string(text), nil
 }
 
 func (d *decoder) sized(s *Schema) (_ any, err error) {
@@ -221,6 +239,9 @@ func (d *decoder) container(s *Schema) (value any, err error) {
 }
 
 func (d *decoder) record(s *Schema) (any, error) {
+	if err := d.claim(int64(len(s.fields))); err != nil {
+		return nil, err
+	}
 	record := make(map[string]any, len(s.fields))
 	for i := range s.fields {
 		f := &s.fields[i]
@@ -240,11 +261,18 @@ func (d *decoder) block() (int64, error) {
 		count = -count
 		_, err = d.long()
 	}
-	if err == nil && (count < 0 || count > d.items) {
-		err = fmt.Errorf("%d items cannot be in so few bytes", count)
+	if err != nil {
+		return 0, err
 	}
-	d.items -= count
-	return count, err
+	return count, d.claim(count)
+}
+
+func (d *decoder) claim(parts int64) error {
+	if parts < 0 || parts > d.parts {
+		return errTooManyParts
+	}
+	d.parts -= parts
+	return nil
 }
 
 func (d *decoder) array(s *Schema) (any, error) {

@@ -1,6 +1,7 @@
 package avro
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -9,20 +10,24 @@ import (
 	"math"
 	"slices"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
 )
 
 // EncodeOptions say what form a value has. The zero value is for a typed value, with bare or tagged unions.
 type EncodeOptions struct {
 	TagUnions bool // every union's value is null or {"type": value}
 	FromJSON  bool // the value has been JSON text, so a string may stand for bytes, a date and so on
+	// Simplified says that the value was made from one of Decode's plain values, so a string may stand for a date or a NaN.
+	Simplified bool
 }
 
 type encoder struct {
 	EncodeOptions
-	buf    []byte
-	depth  int
-	trials int  // how many unions around this value are trying more than one branch
-	preset bool // whether the value is a field's default, which has no logical type, and takes the first branch that fits
+	buf       []byte
+	depth     int
+	trials    int  // how many unions around this value are trying more than one branch
+	inDefault bool // whether the value is a field's default, which has no logical type, and a character for each byte
 }
 
 // Append adds a value's binary form to buf.
@@ -42,7 +47,7 @@ func (e *encoder) bytes(b []byte) {
 }
 
 func (e *encoder) value(s *Schema, value any) error {
-	if s.logical != nil && !e.preset {
+	if s.logical != nil && !e.inDefault {
 		switch {
 		case s.logical.class == classUUID:
 			return e.uuid(s, value)
@@ -130,6 +135,10 @@ func (e *encoder) binary(s *Schema, value any) error {
 	case []byte:
 		return e.raw(s, v)
 	case string:
+		if e.inDefault {
+			b, err := charmap.ISO8859_1.NewEncoder().Bytes([]byte(v))
+			return cmp.Or(err, e.raw(s, b))
+		}
 		if b, err := base64.StdEncoding.DecodeString(v); err == nil {
 			return e.raw(s, b)
 		}
@@ -225,12 +234,15 @@ func (e *encoder) record(s *Schema, object map[string]any) error {
 
 // absent writes a field that the value lacks.
 func (e *encoder) absent(s *Schema, f *field) error {
+	if e.inDefault {
+		f.encodeDefault()
+	}
 	switch {
+	case e.inDefault && len(e.buf) > maxDefaultSize:
+		return errors.New("the default is too large")
 	case f.hasDefault:
-		preset := encoder{buf: e.buf, depth: e.depth, preset: true}
-		err := preset.value(f.schema, f.fallback)
-		e.buf = preset.buf
-		return err
+		e.buf = append(e.buf, f.defaultData...)
+		return nil
 	case f.optional():
 		return e.value(f.schema, nil)
 	default:

@@ -3,6 +3,7 @@ package avro
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/gofrs/uuid/v5"
@@ -48,10 +49,26 @@ var logicalTypes = map[string]*logicalType{
 	"fixed.uuid":                  {name: "uuid", class: classUUID},
 }
 
-func (s *Schema) setLogicalType(qualified string) {
-	s.tag, s.logical = s.name, logicalTypes[qualified]
-	if qualified == "fixed.uuid" && s.size != uuid.Size || qualified == "fixed.duration" && s.size != durationSize {
-		s.logical = nil
+// setLogicalType ignores one that is invalid, as the specification asks.
+func (s *Schema) setLogicalType(typeName string, node map[string]any) {
+	name, _ := node["logicalType"].(string)
+	qualified, valid := typeName+"."+name, true
+	switch qualified {
+	case "fixed.uuid":
+		valid = s.size == uuid.Size
+	case "fixed.duration":
+		valid = s.size == durationSize
+	case "bytes.decimal", "fixed.decimal":
+		s.precision = count(node["precision"])
+		if node["scale"] != nil {
+			s.scale = count(node["scale"])
+		}
+		fits := s.kind == kindBytes || float64(s.precision) <= math.Log10(2)*float64(8*s.size-1)
+		valid = fits && s.precision > 0 && s.scale >= 0 && s.scale <= s.precision
+	}
+	s.tag = s.name
+	if valid {
+		s.logical = logicalTypes[qualified]
 	}
 	if s.logical != nil && s.logical.tagged {
 		s.tag = qualified

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -36,6 +37,9 @@ func (s *Schema) nullBranch() int {
 // union writes the branch that suits the value best. If two suit it equally, and would not read back alike,
 // it is an error: a guess would change the data.
 func (e *encoder) union(s *Schema, value any) error {
+	if e.inDefault {
+		return e.firstBranch(s, value)
+	}
 	var room [4]candidate
 	candidates := e.candidates(room[:0], s, value)
 	switch {
@@ -56,7 +60,7 @@ func (e *encoder) union(s *Schema, value any) error {
 		firstErr error
 	)
 	for i, c := range candidates {
-		if chosen != nil && (c.fit < chosen.fit || e.preset) {
+		if chosen != nil && c.fit < chosen.fit {
 			break
 		}
 		branch := s.branches[c.index]
@@ -90,6 +94,18 @@ func (e *encoder) union(s *Schema, value any) error {
 	return nil
 }
 
+// firstBranch writes a default, which belongs to the first branch that takes it.
+func (e *encoder) firstBranch(s *Schema, value any) error {
+	start := len(e.buf)
+	for i := range s.branches {
+		if e.branch(s, candidate{index: i, value: value}) == nil {
+			return nil
+		}
+		e.buf = e.buf[:start]
+	}
+	return mismatch(s, value)
+}
+
 func (e *encoder) branch(s *Schema, c candidate) error {
 	e.long(int64(c.index))
 	return e.value(s.branches[c.index], c.value)
@@ -118,9 +134,6 @@ func (e *encoder) candidates(found []candidate, s *Schema, value any) []candidat
 
 func (e *encoder) fit(branch *Schema, value any) fit {
 	have, want := classOf(value), branch.class()
-	if e.preset {
-		want = classes[branch.kind]
-	}
 	switch {
 	case have == classObject && branch.kind == kindRecord:
 		return branch.recordFit(value.(map[string]any))
@@ -128,13 +141,22 @@ func (e *encoder) fit(branch *Schema, value any) fit {
 		return fitClose
 	case (have == classFloat || have == classInteger) && want == classFloat:
 		return floatFit(branch, value, have)
-	case have == want, have == classText && e.FromJSON && want > classText:
+	case have == want, have == classText && e.textStandsFor(want):
 		return fitExact
 	case isScalar(have) && isScalar(want):
 		return fitConverted
 	default:
 		return fitNone
 	}
+}
+
+// textStandsFor reports whether a value of a class would have become a string on its way here. A float does so
+// only when it is not finite.
+func (e *encoder) textStandsFor(c class) bool {
+	if c == classBytes || c == classTimestamp {
+		return e.FromJSON
+	}
+	return (e.FromJSON || e.Simplified) && (c > classText || c == classFloat)
 }
 
 // isScalar is true of the classes that can sometimes stand for one another.
@@ -145,7 +167,7 @@ func isScalar(c class) bool {
 func floatFit(branch *Schema, value any, have class) fit {
 	f, _ := floatOf(value)
 	switch {
-	case branch.kind == kindFloat && float64(float32(f)) != f:
+	case branch.kind == kindFloat && float64(float32(f)) != f && !math.IsNaN(f):
 		return fitConverted
 	case have == classInteger:
 		return fitClose

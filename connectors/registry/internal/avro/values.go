@@ -59,7 +59,7 @@ func classOf(value any) class {
 		return classBoolean
 	case int, int8, int16, int32, int64, uint, uint8, uint16, uint32, uint64, *big.Int:
 		return classInteger
-	case float32, float64:
+	case float32, float64, logical.NonFinite:
 		return classFloat
 	case json.Number:
 		if strings.ContainsAny(string(v), ".eE") {
@@ -135,6 +135,8 @@ func floatOf(value any) (float64, bool) {
 		return v, true
 	case float32:
 		return float64(v), true
+	case logical.NonFinite:
+		return floatOf(string(v))
 	case string:
 		f, err := strconv.ParseFloat(v, 64)
 		return f, err == nil && (v == "NaN" || v == "Infinity" || v == "-Infinity")
