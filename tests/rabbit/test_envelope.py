@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import random
 import zlib
 from datetime import UTC, date, datetime, time
@@ -220,7 +221,10 @@ def test_decompression_is_bounded(codec, encoder, subject):
     ("body", "complaint"),
     [
         (container("null", "null", b"", count=2**60), "may hold 1,000,000"),
-        (container({"type": "array", "items": "null"}, "null", b"\xfe" + b"\xff" * 6 + b"\x7f"), "no size"),
+        (
+            container({"type": "array", "items": "null"}, "null", b"\xfe" + b"\xff" * 6 + b"\x7f"),
+            "too many fields and items",
+        ),
         (container(peers.V1, "xz", b""), "null, deflate, snappy, got 'xz'"),
         (container(peers.V1, "snappy", bytes(cramjam.snappy.compress_raw(b"abc")) + bytes(4)), "checksum"),
     ],
@@ -236,3 +240,108 @@ def test_headers_as_other_clients_send_them(headers, registry, subject):
     message = RabbitMessage({"subject": subject, "version": "1"} | headers, peers.write("json", [SAMPLE]))
     message.decode(registry)
     assert (message.message, message.contains_single_message, message.writer_schema_version) == (SAMPLE, True, "1")
+
+
+def with_defaults(schema, **fields):
+    added = [{"name": name, "type": kind, "default": default} for name, (kind, default) in fields.items()]
+    return schema | {"fields": [*schema["fields"], *added]}
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"ntoe": "x"}, "ntoe: not a field"),
+        ({"event": {"id": 1}}, "event: .* could be Created or Deleted"),
+        ({"at": datetime(2030, 1, 31, 12)}, "at: expected a timestamp-millis"),
+    ],
+)
+def test_no_writer_drops_or_guesses(change, complaint, encoder, registry_url):
+    schema = with_defaults(
+        record_of(),
+        note=(["null", "string"], None),
+        event=(["null", record_of("Created", id="int"), record_of("Deleted", id="int")], None),
+        at=(["null", logical("long", "timestamp-millis")], None),
+    )
+    subject = peers.register(registry_url, schema)
+    for form in FORMS:
+        with pytest.raises(InvalidRecordError, match=complaint):
+            encoder(form, subject).encode([change])
+    with pytest.raises(InvalidRecordError, match=complaint):
+        rabbit.Encode(registry_url, subject)(Message(change))
+
+
+def test_a_branch_can_be_named_as_for_fastavro(encoder, registry_url):
+    ours = encoder("json", peers.register(registry_url, [record_of("A", id="int"), record_of("B", id="int")]))
+    assert ours.encode([("B", {"id": 1})]).body == ours.encode([{"B": {"id": 1}}]).body == b'{"B": {"id": 1}}'
+
+
+def test_a_misspelt_field_in_a_json_body_is_invalid(encoder, registry_url):
+    subject = peers.register(registry_url, with_defaults(record_of(), note=("string", "")))
+    with pytest.raises(InvalidMessageError, match="ntoe: not a field"):
+        encoder("json", subject).decode(b'{"ntoe": "x"}')
+
+
+@every_form
+def test_defaults_have_their_logical_types(form, encoder, registry_url):
+    newer = with_defaults(
+        record_of(id="int"),
+        day=(logical("int", "date"), 0),
+        price=(logical("bytes", "decimal", precision=5, scale=2), "\0"),
+        raw=("bytes", "\xff"),
+        days=({"type": "array", "items": [logical("int", "date"), "null"]}, [1]),
+    )
+    ours = encoder(form, peers.register(registry_url, record_of(id="int"), newer))
+    wanted = {"id": 1, "day": date(1970, 1, 1), "price": Decimal("0.00"), "raw": b"\xff", "days": [date(1970, 1, 2)]}
+    for version in (1, 2, 1):
+        (record,) = ours.decode(ours.encode([{"id": 1}], version).body, 2, version)
+        assert repr(record) == repr(wanted)
+        record["days"].clear()
+
+
+@every_form
+def test_a_schema_that_breaks_only_rules_of_style_is_used(form, encoder, registry_url):
+    schema = record_of(a=peers.V1, n=logical("bytes", "decimal", precision=64, scale=127))
+    schema = with_defaults(schema, i=(["int", "null"], "null")) | {"namespace": "shop-db.public.orders"}
+    references = [{"name": "lab.Sample", "subject": peers.register(registry_url, peers.V1), "version": 1}]
+    ours = encoder(form, peers.register(registry_url, schema, references=references))
+    assert ours.decode(ours.encode([{"a": SAMPLE, "n": b"1"}]).body) == [{"a": SAMPLE, "n": b"1", "i": None}]
+
+
+def test_a_non_finite_float_survives_decode_and_encode(encoder, subject, registry_url):
+    ours = encoder("single", subject)
+    decoded = rabbit.Decode(registry_url)(
+        Message(ours.encode([SAMPLE | {"volume": -math.inf}], 1).body, peers.headers(subject, "single"))
+    )
+    again = rabbit.Encode(registry_url, subject, 1, "binary")(Message(json.loads(decoded.content)))
+    assert ours.decode(again.content, 1) == [SAMPLE | {"volume": -math.inf}]
+
+
+MILLION = b"\x80\x89\x7a"
+
+
+@pytest.mark.parametrize(
+    ("items", "codec", "data"),
+    [
+        ("null", None, MILLION + b"\0"),
+        (record_of(), "null", MILLION + b"\0"),
+        (record_of(a="boolean"), "deflate", zlib.compress(MILLION + bytes(10**6 + 1), 9, -15)),
+    ],
+    ids=["nulls", "empty records", "compressed"],
+)
+def test_a_small_body_cannot_decode_to_much(items, codec, data, encoder, registry_url):
+    schema = {"type": "array", "items": items}
+    ours = encoder(codec or "single", peers.register(registry_url, schema))
+    body = container(schema, codec, data) if codec else ours.encode([[]]).body[:10] + data
+    with pytest.raises(InvalidMessageError, match="too many fields and items: the limit is"):
+        ours.decode(body)
+
+
+def test_many_equal_records_compress_well_and_are_read(encoder, subject):
+    ours = encoder("deflate", subject)
+    assert ours.decode(ours.encode([SAMPLE] * 20_000, 1).body, 1) == [SAMPLE] * 20_000
+
+
+def test_deep_data_is_invalid(encoder, registry_url):
+    ours = encoder("single", peers.register(registry_url, record_of(next=["null", "R"])))
+    with pytest.raises(InvalidMessageError, match="nested too deeply"):
+        ours.decode(ours.encode([{"next": None}]).body[:10] + b"\x02" * 10**6 + b"\0")

@@ -5,18 +5,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
-import fastavro
+from fastavro.validation import ValidationError
 
-from rp_connect.rabbit import _avro_binary, _json_reader, _json_writer
+from rp_connect._avro import framing, json_encoding
+from rp_connect._avro.errors import Mismatch
+from rp_connect._avro.schema import Schema
+from rp_connect._avro.values import Form
+from rp_connect._avro.writer import encode
 from rp_connect.rabbit._errors import (
     InvalidMessageError,
     InvalidRecordError,
+    RuleError,
     TransientRabbitError,
     UnknownSchemaError,
     describe,
 )
 from rp_connect.rabbit._registry import LATEST, SchemaRegistry, Version
-from rp_connect.rabbit._schema import Schema, fetch
+from rp_connect.rabbit._schema import fetch, refuse_migrations
 
 
 class EncodedMessage(NamedTuple):
@@ -38,13 +43,11 @@ class AvroEncoder(ABC):
         """Write records under a version, by default the latest, or raise `InvalidRecordError`."""
         if isinstance(records, Mapping | str | bytes):
             raise TypeError(f"encode takes a list of records, got a {type(records).__name__}")
-        schema, number = fetch(self._registry, self._subject, version or LATEST)
+        schema, number = self.writer_schema(version or LATEST)
         records = list(records)
         try:
-            for record in records:
-                fastavro.validate(record, schema.parsed)  # The writers would turn 1.5 into 1.
-            return EncodedMessage(self.write(records, schema), number)
-        except Exception as error:  # fastavro's errors have no common base.
+            return EncodedMessage(self.write([encode(each, schema, Form.OBJECTS) for each in records], schema), number)
+        except (ValueError, TypeError) as error:
             raise misfit(self._subject, number, error) from error
 
     def decode(
@@ -60,31 +63,46 @@ class AvroEncoder(ABC):
         Each version defaults to the other. Raise `InvalidMessageError` if the body can never be read, and
         `TransientRabbitError` if it cannot be yet.
         """
-        writer, number = fetch(self._registry, self._subject, writer_version or reader_version or LATEST)
-        reader = self._reader_schema(reader_version) if reader_version and writer_version else writer
+        writer, number = fetch(self._registry, self._subject, writer_version or reader_version or LATEST, "read")
+        reader = self._reader_schema(reader_version, number) if reader_version and writer_version else writer
         try:
             return list(islice(self._read(body, writer, reader), limit))
-        except Exception as error:
+        except Exception as error:  # Those of zlib and cramjam have no other base in common.
             resolved = "" if reader is writer else f", read as version {reader_version}"
-            cause = "it ends too soon" if isinstance(error, EOFError) else describe(error)
+            cause = describe(error)
             raise InvalidMessageError(
                 f"the body is not {self._form} of version {number} of subject {self._subject!r}{resolved}: {cause}"
             ) from error
 
     def validate(self, obj: Any, version: Version | None = None) -> bool:
         """Return true, or raise fastavro's `ValidationError`."""
-        return fastavro.validate(obj, fetch(self._registry, self._subject, version or LATEST)[0].parsed)
-
-    def _reader_schema(self, version: Version) -> Schema:
+        schema, _ = self.writer_schema(version or LATEST)
         try:
-            return fetch(self._registry, self._subject, version)[0]
+            encode(obj, schema, Form.OBJECTS)
+        except Mismatch as mismatch:
+            raise ValidationError(mismatch) from None  # type: ignore[no-untyped-call]
+        return True
+
+    def writer_schema(self, version: Version) -> tuple[Schema, str]:
+        """Return a schema and its version's number. One that has a rule raises `InvalidRecordError`."""
+        try:
+            return fetch(self._registry, self._subject, version, "write")
+        except RuleError as error:
+            raise InvalidRecordError(str(error)) from None
+
+    def _reader_schema(self, version: Version, written: str) -> Schema:
+        try:
+            schema, number = fetch(self._registry, self._subject, version, "read")
         except UnknownSchemaError as error:
             # The fault is in the reader's settings, so the message must not be given up on.
             raise TransientRabbitError(f"the reader's schema is missing: {error}") from error
+        if number != written:
+            refuse_migrations(self._registry, self._subject, int(written), int(number))
+        return schema
 
     @abstractmethod
-    def write(self, records: Sequence[Any], schema: Schema) -> bytes:
-        """Return the body for records that are known to fit."""
+    def write(self, records: Sequence[bytes], schema: Schema) -> bytes:
+        """Return the body for records in binary form."""
 
     @staticmethod
     @abstractmethod
@@ -96,10 +114,10 @@ class AvroEncoderJson(AvroEncoder):
 
     encoder_type = "json"
     _form = "Avro JSON"
-    _read = staticmethod(_json_reader.read_json)
+    _read = staticmethod(json_encoding.read_json)
 
-    def write(self, records: Sequence[Any], schema: Schema) -> bytes:
-        return _json_writer.write_json(records, schema)
+    def write(self, records: Sequence[bytes], schema: Schema) -> bytes:
+        return json_encoding.write_json(records, schema)
 
 
 class AvroEncoderBinaryMessage(AvroEncoder):
@@ -107,15 +125,15 @@ class AvroEncoderBinaryMessage(AvroEncoder):
 
     encoder_type = "binary"
     _form = "an Avro single object"
-    _read = staticmethod(_avro_binary.read_single_object)
+    _read = staticmethod(framing.read_single_object)
 
     def encode_single_object(self, record: Any, version: Version | None = None) -> EncodedMessage:
         return self.encode([record], version)
 
-    def write(self, records: Sequence[Any], schema: Schema) -> bytes:
+    def write(self, records: Sequence[bytes], schema: Schema) -> bytes:
         if len(records) != 1:
             raise ValueError(f"a single object holds one record, got {len(records)}")
-        return _avro_binary.write_single_object(records[0], schema)
+        return framing.write_single_object(records[0], schema)
 
 
 class AvroEncoderBinaryFile(AvroEncoder):
@@ -123,16 +141,16 @@ class AvroEncoderBinaryFile(AvroEncoder):
 
     encoder_type = "binary"
     _form = "an Avro container"
-    _read = staticmethod(_avro_binary.read_container)
+    _read = staticmethod(framing.read_container)
     _codec = "deflate"
 
     def set_compression_codec(self, compression_codec: str = "deflate") -> None:
-        if compression_codec not in _avro_binary.CODECS:
-            raise ValueError(f"expected one of the codecs {', '.join(_avro_binary.CODECS)}, got {compression_codec!r}")
+        if compression_codec not in framing.CODECS:
+            raise ValueError(f"expected one of the codecs {', '.join(framing.CODECS)}, got {compression_codec!r}")
         self._codec = compression_codec
 
-    def write(self, records: Sequence[Any], schema: Schema) -> bytes:
-        return _avro_binary.write_container(records, schema, self._codec)
+    def write(self, records: Sequence[bytes], schema: Schema) -> bytes:
+        return framing.write_container(records, schema, self._codec)
 
 
 def misfit(subject: str, version: str, error: Exception) -> InvalidRecordError:

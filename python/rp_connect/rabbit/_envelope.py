@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rp_connect._avro.framing import CONTAINER, SINGLE_OBJECT
+from rp_connect._avro.schema import Schema
+from rp_connect._avro.values import Form
+from rp_connect._avro.writer import encode
 from rp_connect._message import Message
-from rp_connect.rabbit._avro_binary import CONTAINER, SINGLE_OBJECT
 from rp_connect.rabbit._encoders import (
     AvroEncoder,
     AvroEncoderBinaryFile,
@@ -13,9 +16,7 @@ from rp_connect.rabbit._encoders import (
     misfit,
 )
 from rp_connect.rabbit._errors import InvalidMessageError, InvalidRecordError, UnknownSchemaError
-from rp_connect.rabbit._plain_json import to_record
 from rp_connect.rabbit._registry import SchemaRegistry, Version, is_version_number
-from rp_connect.rabbit._schema import Schema, fetch
 
 ENCODER_TYPES = ("json", "default", "binary")
 HEADERS = ("subject", "version", "encoder_type")
@@ -119,7 +120,7 @@ class EnvelopeWriter:
             self._encoder.set_compression_codec(codec)
         else:
             raise ValueError(f"a codec needs the encoder_type binary, got {encoder_type!r}")
-        self._registry, self._subject, self._version, self._encoder_type = registry, subject, version, encoder_type
+        self._subject, self._version, self._encoder_type = subject, version, encoder_type
 
     def write(self, value: Any) -> tuple[bytes, dict[str, str]]:
         """Return a body and its headers. Raise `TransientRabbitError`, or else `InvalidRecordError`.
@@ -127,19 +128,20 @@ class EnvelopeWriter:
         The value of a `Message` is its content if the schema is a bare string or bytes.
         """
         try:
-            schema, version = fetch(self._registry, self._subject, self._version)
+            schema, version = self._encoder.writer_schema(self._version)
         except UnknownSchemaError as error:
             raise InvalidRecordError(str(error)) from None
         try:
-            record = to_record(_value_of(value, schema) if isinstance(value, Message) else value, schema)
-            body = self._encoder.write([record], schema)
-        except Exception as error:  # fastavro's errors have no common base.
+            body = self._encoder.write([_encode(value, schema)], schema)
+        except (ValueError, TypeError) as error:
             raise misfit(self._subject, version, error) from None
         return body, headers_for(self._subject, version, self._encoder_type)
 
 
-def _value_of(message: Message, schema: Schema) -> Any:
-    kind, _ = schema.resolve(schema.parsed)
-    if kind not in ("string", "bytes") or schema.has_logical_types:
-        return message.value
-    return message.content.decode() if kind == "string" else message.content
+def _encode(value: Any, schema: Schema) -> bytes:
+    if not isinstance(value, Message):
+        return encode(value, schema, Form.RECORD)
+    if schema.root.kind in ("string", "bytes") and not schema.root.logical:
+        return encode(value.content, schema, Form.RECORD)
+    form = Form.JSON if type(value._item) is bytes else Form.RECORD
+    return encode(value.value, schema, form)

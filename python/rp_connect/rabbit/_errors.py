@@ -17,6 +17,10 @@ class UnknownSchemaError(InvalidMessageError):
     """The registry has no such subject or version, or not as Avro."""
 
 
+class RuleError(InvalidMessageError):
+    """A schema has a rule that its clients must run, such as one that encrypts a field."""
+
+
 class InvalidRecordError(ValueError):
     """A record cannot be written under its schema. The `amqp_0_9` output knows this class by name."""
 

@@ -71,14 +71,24 @@ class SchemaRegistry:
             self._latest[subject] = time.monotonic() + LATEST_SECONDS, reply
         return reply
 
-    def _fetch(self, subject: str, version: str) -> dict[str, Any]:
+    def get_past_schema(self, subject: str, version: Version) -> dict[str, Any]:
+        """Return a version even if it has been soft-deleted, as one that another refers to may be."""
+        key = subject, str(version)
+        if key[1] in (LATEST, "-1"):
+            return self.get_schema(subject)
+        if not (reply := self._fixed.get(key)):
+            reply = self._fixed[key] = self._fetch(*key, "?deleted=true")
+        return reply
+
+    def _fetch(self, subject: str, version: str, query: str = "") -> dict[str, Any]:
         wanted = f"version {version:.20} of subject {subject!r:.200}"
         unknown = UnknownSchemaError(f"the schema registry at {self.base_uri} has no {wanted}")
         # Servers resolve dots in a path, and refuse a very long one, in ways that would look like an outage.
         if subject in ("", ".", "..") or len(subject) > 1000 or not (version == LATEST or is_version_number(version)):
             raise unknown
 
-        request = urllib.request.Request(f"{self.base_uri}/subjects/{quote(subject, safe='')}/versions/{version}")
+        path = f"/subjects/{quote(subject, safe='')}/versions/{version}{query}"
+        request = urllib.request.Request(self.base_uri + path)
         for name, value in self._credentials.items():
             request.add_unredirected_header(name, value)  # A redirect may lead to another host.
         try:
