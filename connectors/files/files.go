@@ -1,4 +1,4 @@
-// Package files replaces the engine's inputs, scanners and outputs for files and the standard streams, under the same
+// Package files replaces the engine's inputs, scanners and outputs for files, pipes and sockets, under the same
 // names and fields. The engine's take a damaged file for a whole one, and make two writes for each message.
 package files
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-	"github.com/redpanda-data/benthos/v4/public/service/codec"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 )
@@ -19,21 +18,18 @@ const (
 
 // scannerFields returns the fields that readScanner reads.
 func scannerFields() []*service.ConfigField {
-	return []*service.ConfigField{
-		service.NewScannerField(fieldScanner).
-			Description("How the bytes are split into messages. `rp-connect-python list scanners` names the choices.").
-			Default(map[string]any{"lines": map[string]any{}}).Example(map[string]any{"csv": map[string]any{}}).Optional(),
-		service.NewStringField(fieldCodec).
-			Description("Deprecated: use `scanner`. If set, one of the engine's older readers takes the scanner's place.").
-			Example("gzip/lines").Optional().Deprecated(),
-		service.NewIntField(fieldMaxBuffer).
-			Description("Deprecated: the longest line that `codec` reads, in bytes.").
-			Default(1_000_000).Deprecated(),
-	}
+	scanner := service.NewScannerField(fieldScanner).
+		Description("How the bytes are split into messages. `rp-connect-python list scanners` names the choices.").
+		Default(map[string]any{"lines": map[string]any{}}).Example(map[string]any{"csv": map[string]any{}}).Optional()
+	return append([]*service.ConfigField{scanner}, codecFields()...)
 }
 
 func readScanner(conf *service.ParsedConfig) (opener, error) {
-	creator, err := codec.DeprecatedCodecFromParsed(conf)
+	if conf.Contains(fieldCodec) {
+		format, err := readCodec(conf)
+		return openerOf(format.Create), err
+	}
+	creator, err := conf.FieldScanner(fieldScanner)
 	if err != nil {
 		return nil, err
 	}

@@ -9,11 +9,13 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/limits"
 )
 
 const (
 	readSize            = 64 << 10
-	defaultMaxLineBytes = 256 << 20
+	defaultMaxLineBytes = limits.MessageBytes
 	byteOrderMark       = "\uFEFF"
 )
 

@@ -5,6 +5,8 @@ import (
 	"io"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/limits"
 )
 
 // A batchReader gives the next messages of one source, and any error that came after them. That is io.EOF at a clean
@@ -21,6 +23,21 @@ func (f format) Create(
 }
 
 func (f format) Close(context.Context) error { return nil }
+
+// sizedSpec is for a scanner whose only field is the size of its largest message.
+func sizedSpec(summary string) *service.ConfigSpec {
+	return service.NewConfigSpec().Stable().Summary(summary).Field(countField(fieldMaxBufferSize).
+		Description("The largest message, in bytes. A larger one is a read error, which ends the source.").
+		Default(limits.MessageBytes).Example(1 << 30))
+}
+
+// sized returns the constructor that goes with a sizedSpec.
+func sized(limitedTo func(maxBytes int) format) service.BatchScannerCreatorConstructor {
+	return func(conf *service.ParsedConfig, _ *service.Resources) (service.BatchScannerCreator, error) {
+		maxBytes, err := readCount(conf, fieldMaxBufferSize)
+		return limitedTo(maxBytes), err
+	}
+}
 
 type scanner struct {
 	source io.Closer

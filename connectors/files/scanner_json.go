@@ -18,21 +18,22 @@ const jsonRules = "A message is the value's own text without white space, so its
 var lenientJSON = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
 func jsonSpec(summary string) *service.ConfigSpec {
-	return service.NewConfigSpec().Stable().Summary(summary).Description(jsonRules).
-		Field(service.NewObjectField("").Default(map[string]any{}))
+	return sizedSpec(summary).Description(jsonRules)
 }
 
 func init() {
 	service.MustRegisterBatchScannerCreator("json_documents",
 		jsonSpec("Reads a message from each of a series of JSON values, which may span lines."),
-		func(*service.ParsedConfig, *service.Resources) (service.BatchScannerCreator, error) {
-			return format(func(source io.Reader, path string) batchReader { return newJSONReader(source, path).nextDocument }), nil
-		})
+		sized(func(maxBytes int) format {
+			return func(source io.Reader, path string) batchReader {
+				return newJSONReader(source, path, maxBytes).nextDocument
+			}
+		}))
 	service.MustRegisterBatchScannerCreator("json_array",
 		jsonSpec("Reads a message from each item of a JSON array, or of several that follow one another."),
-		func(*service.ParsedConfig, *service.Resources) (service.BatchScannerCreator, error) {
-			return format(func(source io.Reader, path string) batchReader { return newJSONReader(source, path).nextItem }), nil
-		})
+		sized(func(maxBytes int) format {
+			return func(source io.Reader, path string) batchReader { return newJSONReader(source, path, maxBytes).nextItem }
+		}))
 }
 
 type jsonReader struct {
@@ -42,8 +43,8 @@ type jsonReader struct {
 	items   int
 }
 
-func newJSONReader(source io.Reader, path string) *jsonReader {
-	text := &jsonText{source: source}
+func newJSONReader(source io.Reader, path string, maxBytes int) *jsonReader {
+	text := &jsonText{source: source, maxBytes: maxBytes}
 	return &jsonReader{decoder: jsontext.NewDecoder(text, lenientJSON...), text: text, path: path}
 }
 
@@ -84,7 +85,11 @@ func (r *jsonReader) readValue() (jsontext.Value, position, error) {
 	if err != nil {
 		return nil, position{}, r.locate(err)
 	}
-	start := r.text.lineAt(r.decoder.InputOffset() - int64(len(value)))
+	r.text.valueEnd = r.decoder.InputOffset()
+	start := r.text.lineAt(r.text.valueEnd - int64(len(value)))
+	if len(value) > r.text.maxBytes {
+		return nil, start, positionError{start, lineTooLongError(r.text.maxBytes)}
+	}
 	if !utf8.Valid(value) {
 		return nil, start, positionError{start, errors.New("the text is not UTF-8: save it as UTF-8, " +
 			"or read the file with `rp_connect.pipeline.JSONSource` in a `python` input")}
@@ -115,9 +120,11 @@ func (r *jsonReader) locate(err error) error {
 // jsonText is what the decoder reads. It keeps the latest text, to turn the decoder's offsets into lines.
 type jsonText struct {
 	source    io.Reader
+	maxBytes  int
 	isOpen    bool
 	err       error        // From the source.
 	counted   int64        // The offset up to which line breaks are counted.
+	valueEnd  int64        // The offset after the last value. The decoder asks for more only while the next is not whole.
 	breaks    int          // How many come before that.
 	uncounted bytes.Buffer // The text after that.
 }
@@ -126,6 +133,9 @@ func (t *jsonText) Read(buffer []byte) (n int, err error) {
 	if !t.isOpen {
 		t.isOpen = true
 		t.source, t.err = openTextAfterMark(t.source)
+	}
+	if t.err == nil && t.size()-t.valueEnd-readSize > int64(t.maxBytes) { // White space may come before the value.
+		t.err = lineTooLongError(t.maxBytes)
 	}
 	if t.err == nil {
 		n, t.err = t.source.Read(buffer)

@@ -30,6 +30,7 @@ type Component struct {
 
 	spec      reflect.Value
 	arguments []reflect.Value // Those of its constructor: the config and the manager.
+	processor any             // What the engine made, if this is a processor.
 }
 
 // Intercept applies the hooks to every component that is registered so far. Call it before any is made.
@@ -55,8 +56,9 @@ func Intercept(hooks Hooks) {
 	})
 	replaceConstructors("processors", func(c *Component, engine func() (any, error)) (made any, err error) {
 		wrap, err := hooks.Processor(c, converting(engine, func(processor any) Close {
-			made = processor
-			keepIntegersExact(c, processor)
+			made, c.processor = processor, processor
+			repairUnpacking(c, processor)
+			limitProcessorResponses(c, processor)
 			return internalTypes.processorOf(processor).Close
 		}))
 		if err != nil || wrap == nil {
@@ -91,7 +93,7 @@ func replaceConstructors(kind string, hook func(c *Component, engine func() (any
 			c := &Component{Name: name.String(), Resources: resourcesOf(arguments[1]), spec: spec, arguments: arguments[:2]}
 			makeResourcesOnce(c.Resources) // Before the first component that could use one.
 			made, err := hook(c, func() (any, error) {
-				results := original.Call([]reflect.Value{withoutProcessors(c.arguments[0]), arguments[1]})
+				results := original.Call([]reflect.Value{withoutProcessors(c.arguments[0]), c.arguments[1]})
 				return results[0].Interface(), errorOf(results[1])
 			})
 			result := reflect.New(constructor.Type().Out(0)).Elem()
@@ -148,10 +150,12 @@ func (c *Component) Fields() (fields any) {
 	return fields
 }
 
-// SetField changes a field of the component's config, before the engine makes it.
+// SetField changes a field of the component's config, before the engine makes it. nil removes the field.
 func (c *Component) SetField(name string, value any) {
 	if fields, isObject := c.Fields().(map[string]any); isObject {
-		fields[name] = value
+		if fields[name] = value; value == nil {
+			delete(fields, name)
+		}
 		c.arguments[0] = settableCopy(c.arguments[0])
 		field(c.arguments[0], "Plugin").Set(reflect.ValueOf(fields))
 	}

@@ -60,12 +60,7 @@ func (w *Writer) item(message *service.Message, needs Needs) {
 		// A message with both forms is sent as bytes, which keep the order of keys, unless that loses types.
 		plain, _ := message.AsStructured()
 		if value, typed := logical.ViewOf(message).Typed(logical.Content, plain); typed || !message.HasBytes() || HasTypes(value) {
-			w.Begin()
-			w.Value(value)
-			if needs.Content {
-				w.content(message)
-			}
-			w.EndTuple()
+			w.structured(message, value, needs)
 			return
 		}
 	} else if view := logical.ViewOf(message); view != nil && needs.Value {
@@ -77,6 +72,19 @@ func (w *Writer) item(message *service.Message, needs Needs) {
 		}
 	}
 	w.content(message)
+}
+
+func (w *Writer) structured(message *service.Message, value any, needs Needs) {
+	w.wroteLongInteger = false
+	w.Begin()
+	w.Value(value)
+	if needs.Content {
+		w.content(message)
+	}
+	if w.EndTuple(); w.wroteLongInteger { // As bytes, Python's parser refuses this message and no other.
+		w.buf = append(w.buf, opPop)
+		w.content(message)
+	}
 }
 
 func (w *Writer) liveItem(message *service.Message) bool {

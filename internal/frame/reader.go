@@ -146,10 +146,7 @@ func (r *reader) skip(code byte) bool {
 func (r *reader) long() any {
 	count := r.int32()
 	digits := r.take(2 * max(count, -count))
-	n, digit := new(big.Int), new(big.Int)
-	for i := len(digits) - 2; i >= 0; i -= 2 {
-		n.Lsh(n, 15).Or(n, digit.SetUint64(uint64(binary.LittleEndian.Uint16(digits[i:]))))
-	}
+	n := joinDigits(digits)
 	if count < 0 {
 		n.Neg(n)
 	}
@@ -157,4 +154,18 @@ func (r *reader) long() any {
 		return n.Int64()
 	}
 	return json.Number(n.String())
+}
+
+// joinDigits works by halves, since adding one digit at a time takes quadratic time.
+func joinDigits(digits []byte) *big.Int {
+	if len(digits) <= 8 {
+		var n uint64
+		for i := len(digits) - 2; i >= 0; i -= 2 {
+			n = n<<15 | uint64(binary.LittleEndian.Uint16(digits[i:]))
+		}
+		return new(big.Int).SetUint64(n)
+	}
+	low := len(digits) / 4
+	n := joinDigits(digits[2*low:])
+	return n.Lsh(n, uint(15*low)).Or(n, joinDigits(digits[:2*low]))
 }

@@ -16,12 +16,16 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/limits"
+	"github.com/rp-connect-python/rp-connect-python/internal/logical"
 )
 
 // Opcodes of pickle's protocol 4.
 const (
 	opProto      = 0x80
 	opStop       = '.'
+	opPop        = '0'
 	opMark       = '('
 	opNone       = 'N'
 	opTrue       = 0x88
@@ -55,6 +59,8 @@ type Writer struct {
 	buf  []byte
 	memo map[string]uint32 // Python makes and hashes each dict key, class and time zone once a frame.
 	keys []string          // A stack of the sorted keys of the maps being written.
+
+	wroteLongInteger bool
 }
 
 // Encode returns the frame for one value.
@@ -175,6 +181,9 @@ func (w *Writer) number(n json.Number) {
 		w.float(f)
 	} else if small, err := n.Int64(); err == nil {
 		w.Int(small)
+	} else if limits.IsLong(n) { // An int would take quadratic time, and a Decimal is as exact.
+		w.typed(logical.Decimal(n))
+		w.wroteLongInteger = true
 	} else if large, ok := new(big.Int).SetString(string(n), 10); ok {
 		w.bigInt(large)
 	} else {
