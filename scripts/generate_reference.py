@@ -17,7 +17,17 @@ COMPONENTS = {
     "buffers": ["memory", "system_window"],
     "processors": ["python", "schema_registry_decode", "schema_registry_encode"],
     "outputs": ["python", "file", "stdout", "socket", "subprocess", "redpanda kafka_franz", "amqp_0_9"],
-    "scanners": ["lines", "batched_lines", "csv", "json_documents", "json_array", "re_match", "tar", "to_the_end", "codec"],
+    "scanners": [
+        "lines",
+        "batched_lines",
+        "csv",
+        "json_documents",
+        "json_array",
+        "re_match",
+        "tar",
+        "to_the_end",
+        "codec",
+    ],
     "caches": ["file"],
     "metrics": ["prometheus"],
 }

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -78,11 +79,11 @@ func (children fanIn) Stop() {
 	}
 }
 
-// Connections leaves out the inputs that have ended, since the stream is still ready without them.
+// Connections leaves out the inputs that have ended well, since the stream is still ready without them.
 func (children fanIn) Connections() (all []*enginefix.Connection) {
 	for _, child := range children {
-		if !child.ended.Load() {
-			all = append(all, child.Connections()...)
+		if own := child.Connections(); !child.ended.Load() || slices.ContainsFunc(own, hasReadError) {
+			all = append(all, own...)
 		}
 	}
 	return all

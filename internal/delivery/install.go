@@ -19,6 +19,9 @@ var Install = sync.OnceValue(func() error {
 	if err := enginefix.Check(); err != nil {
 		return err
 	}
+	if err := replaceCheckingProcessors(); err != nil {
+		return err
+	}
 	enginefix.Intercept(enginefix.Hooks{Input: makeInput, Buffer: makeBuffer, Processor: makeProcessor, Output: makeOutput})
 	installed.Store(true)
 	return nil
@@ -72,7 +75,7 @@ func makeBareInput(c *enginefix.Component, engine func() (enginefix.Input, error
 		return makeOwn(c, constructor)
 	}
 	setInputDefaults(c)
-	input, err := engine()
+	input, err := makeLimitedInput(c, engine)
 	switch {
 	case err != nil:
 		return nil, err
@@ -82,7 +85,7 @@ func makeBareInput(c *enginefix.Component, engine func() (enginefix.Input, error
 	case c.Name == "dynamic": // It only passes on what other inputs read.
 		return input, nil
 	}
-	return newSource(c, input), nil
+	return reportingReadError(newSource(c, input)), nil
 }
 
 // joins reports whether an input is a `sequence` that makes new messages of those that its children read.
@@ -142,6 +145,9 @@ func makeBareOutput(c *enginefix.Component, engine func() (enginefix.Output, err
 	if constructor, isOwn := ownOutputs[c.Name]; isOwn {
 		return makeOwn(c, constructor)
 	}
+	if outlastsMaxAttempts(c) {
+		return makeOwn(c, newCountingRetry)
+	}
 	output, err := engine()
 	if plugin, ok := enginefix.OutputPlugin(output).(service.Closer); ok {
 		streamOf(c.Resources).closeIfDiscarded(plugin.Close)
@@ -153,6 +159,8 @@ func makeBareOutput(c *enginefix.Component, engine func() (enginefix.Output, err
 		return output, nil
 	case slices.Contains([]string{"retry", "drop_on", "dynamic"}, c.Name):
 		return absorbing{output}, nil
+	case c.Name == "http_client":
+		enginefix.LimitOutputResponses(output)
 	}
 	output, batching := enginefix.WithoutBatching(output)
 	if output = newGuard(c, output); batching != nil {

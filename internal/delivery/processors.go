@@ -27,6 +27,9 @@ func wrapProcessor(c *enginefix.Component) (_ func(enginefix.Process) enginefix.
 	// Under `pass` a flagged message is written, so it is left to the engine which ones come out flagged.
 	isEnforced := policyOf(c.Resources).action != actionPass
 	return func(process enginefix.Process) enginefix.Process {
+		if c.Name == "workflow" {
+			process = flaggingFailedBranches(c, process)
+		}
 		if !does.Traced {
 			process = merging(process)
 		} else if does.MapsBack {
@@ -38,6 +41,8 @@ func wrapProcessor(c *enginefix.Component) (_ func(enginefix.Process) enginefix.
 		case "resource":
 			label, _ := c.Fields().(string)
 			process = aligned{process, func() bool { return shared.MayBeBranch(label) }}.run
+		case "jq", "json_schema":
+			process = refusingLongNumbers(process)
 		case "dedupe":
 			process = duplicates.around(process)
 		case "catch":

@@ -3,7 +3,9 @@ package delivery
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -32,7 +34,7 @@ func (s *succession) start(resources *service.Resources, config *service.ParsedC
 
 // advance makes the next child, and reports false if there is to be none. One that cannot be made fails the stream.
 func (s *succession) advance(ctx context.Context, config *service.ParsedConfig, path ...string) bool {
-	if s.isStopped() || ctx.Err() != nil || s.stream.isAbandoned() {
+	if s.isStopped() || ctx.Err() != nil || s.stream.isAbandoned() || slices.ContainsFunc(s.Connections(), hasReadError) {
 		return false
 	}
 	owned, err := config.FieldInput(path...)
@@ -101,3 +103,45 @@ func (s *sequence) Run(ctx context.Context, send enginefix.Send) {
 }
 
 var errNoInputs = errors.New("at least one input is needed")
+
+// A read error stops a stream, and with it any succession. A resource belongs to no stream, so there the error is shown in
+// the input's connection, which passes up through whatever inputs stand between.
+
+func hasReadError(connection *enginefix.Connection) bool {
+	_, isFatal := errors.AsType[fatalError](connection.Err)
+	return isFatal
+}
+
+func reportingReadError(s *source) enginefix.Input {
+	if s.reader == nil || s.place.InStream() || !s.place.IsInside("sequence", "read_until") {
+		return s
+	}
+	watched := &watchedInput{BatchInput: s.reader.input}
+	s.reader.input = watched
+	return failingSource{s, watched}
+}
+
+type watchedInput struct {
+	service.BatchInput
+	failure atomic.Pointer[fatalError]
+}
+
+func (in *watchedInput) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
+	batch, ack, err := in.BatchInput.ReadBatch(ctx)
+	if fatal, isFatal := errors.AsType[fatalError](err); isFatal {
+		in.failure.Store(&fatal)
+	}
+	return batch, ack, err
+}
+
+type failingSource struct {
+	*source
+	watched *watchedInput
+}
+
+func (s failingSource) Connections() []*enginefix.Connection {
+	if failure := s.watched.failure.Load(); failure != nil {
+		return []*enginefix.Connection{{Label: s.place.Label, Path: s.place.Path, Err: *failure}}
+	}
+	return s.source.Connections()
+}

@@ -80,6 +80,13 @@ func (s *switchOutput) Write(ctx context.Context, t enginefix.Transaction) {
 	var rejected error
 	for i, message := range t.Messages {
 		chosen, checkErr := route(i)
+		// Where it belongs is not known. One that has failed already may be meant for a later case, and meets a guard if not.
+		if checkErr != nil && s.policy.action != actionPass && (!isFlagged(message) || isExempt(message)) {
+			if !isBlankLine(message) {
+				failures = append(failures, failure{message, checkErr, s.name})
+			}
+			continue
+		}
 		usual := chosen // The cases that it would take without its flag.
 		if isFlagged(message) && s.readsFlag {
 			usual, _ = routeUnflagged(i)
@@ -94,19 +101,15 @@ func (s *switchOutput) Write(ctx context.Context, t enginefix.Transaction) {
 		if checkErr != nil && !isBlankLine(message) {
 			s.log.Error(checkErr.Error())
 		}
-		// A message that no case takes is dropped. That is not on purpose if it was flagged, or could not be checked.
+		// A message that no case takes is dropped. That is not on purpose if it was flagged.
 		switch {
 		case len(chosen) > 0, checkErr != nil && isBlankLine(message):
 		case s.strict:
 			rejected = errNoCase
 			reject(message, rejection{cause: errNoCase, output: s.name, blame: alone})
 		case s.policy.action == actionPass || len(usual) > 0:
-		case isFlagged(message):
-			if !isExempt(message) {
-				failures = append(failures, failureOf(message))
-			}
-		case checkErr != nil:
-			failures = append(failures, failure{message, checkErr, s.name})
+		case isFlagged(message) && !isExempt(message):
+			failures = append(failures, failureOf(message))
 		}
 	}
 	acks := NewAckGroup(t.Ack)
@@ -131,7 +134,7 @@ func (s *switchOutput) router(batch service.MessageBatch) func(int) ([]int, erro
 		for c := range s.cases {
 			passes, err := true, error(nil)
 			if checks[c] != nil {
-				if passes, err = check(checks[c], i); err != nil {
+				if passes, err = check(checks[c], i); err != nil && checkErr == nil {
 					checkErr = fmt.Errorf("the check of case %d failed: %w", c, err)
 				}
 			}
@@ -158,21 +161,4 @@ func (s *switchOutput) unflaggedRouter(batch service.MessageBatch) func(int) ([]
 		}
 		return route(i)
 	}
-}
-
-// check runs a mapping that must give a boolean.
-func check(mapping *service.MessageBatchBloblangExecutor, i int) (bool, error) {
-	result, err := mapping.Query(i)
-	if err != nil {
-		return false, err
-	}
-	var value any
-	if result != nil {
-		value, _ = result.AsStructured()
-	}
-	passes, isBoolean := value.(bool)
-	if !isBoolean {
-		return false, fmt.Errorf("wanted true or false, got %T", value)
-	}
-	return passes, nil
 }
