@@ -12,8 +12,8 @@ import time
 import uuid
 from pathlib import Path
 
-from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from rp_connect._binary import find_binary
 from tests.support import free_port, wait_until
@@ -70,6 +70,22 @@ class Broker:
         wait_until(lambda: count_leaders(admin, name) == partitions, what=f"the leaders of {name}")
         return name
 
+    def configure_topic(self, topic, name, value):
+        """Change one of a topic's settings, and return once it has taken effect."""
+        admin, entry = self.admin(), ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+        (change,) = admin.incremental_alter_configs(
+            [ConfigResource("topic", topic, incremental_configs=[entry])]
+        ).values()
+        change.result(60)
+        resource = ConfigResource("topic", topic)
+        wait_until(lambda: admin.describe_configs([resource])[resource].result(60)[name].value == value)
+
+    def delete_records(self, topic, before):
+        """Do as retention does, in partition 0."""
+        admin = self.admin()
+        (deletion,) = admin.delete_records([TopicPartition(topic, 0, before)]).values()
+        deletion.result(60)
+
 
 class DevBroker(Broker):
     """`rp-connect-python dev-broker`. Its schema registry is at `registry_url`."""
@@ -95,8 +111,9 @@ class ApacheKafka(Broker):
     username = "tester"
     password = "correct-horse"
 
-    def __init__(self, jvm_options=("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")):
-        """The default JVM options favour a quick start. Benchmarks should pass none."""
+    def __init__(self, jvm_options=("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"), settings=None):
+        """The default JVM options favour a quick start. Benchmarks should pass none. `settings` are the broker's."""
+        self._settings = settings or {}
         self.address = f"127.0.0.1:{free_port()}"
         self.secure_address = f"127.0.0.1:{free_port()}"
         self._java = ["java", "-Xmx1g", *jvm_options, "-cp", f"{kafka_jars()}/*"]
@@ -181,6 +198,7 @@ class ApacheKafka(Broker):
             "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
+            **self._settings,
         }
         self._properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
 

@@ -15,6 +15,7 @@ const (
 	metaOffset        = "kafka_offset"
 	metaTimestampMs   = "kafka_timestamp_ms"
 	metaTimestampUnix = "kafka_timestamp_unix"
+	metaTimestampType = "kafka_timestamp_type"
 	metaLag           = "kafka_lag"
 )
 

@@ -4,9 +4,13 @@ import (
 	"context"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 )
+
+// logAppendTime is the type of a timestamp that the broker set, in place of the producer's.
+const logAppendTime = 1
 
 // messages makes a message of each record, with the record's key, headers and place as its metadata.
 func (f *flight) messages() service.MessageBatch {
@@ -24,12 +28,11 @@ func (f *flight) messages() service.MessageBatch {
 		}
 		origins[i] = origin{Context: context.Background(), record: r, flight: f}
 		msg := service.NewMessage(r.Value).WithContext(&origins[i])
-		for _, header := range r.Headers {
-			if header.Value == nil {
-				msg.MetaSetMut(header.Key, nil)
-			} else {
-				msg.MetaSetMut(header.Key, string(header.Value))
-			}
+		if len(r.Headers) > 0 {
+			setHeaders(msg, r.Headers)
+		}
+		if r.Attrs.TimestampType() == logAppendTime {
+			msg.MetaSetMut(metaTimestampType, "LogAppendTime")
 		}
 		if r.Key == nil {
 			msg.MetaDelete(kafkamsg.Key)
@@ -46,4 +49,25 @@ func (f *flight) messages() service.MessageBatch {
 		batch[i] = msg
 	}
 	return batch
+}
+
+// setHeaders makes metadata of a record's headers. A name that is repeated gets a list of its values, in order.
+func setHeaders(msg *service.Message, headers []kgo.RecordHeader) {
+	for _, header := range headers {
+		if header.Key == metaTimestampType { // The input's other metadata are always set, or removed, afterwards.
+			continue
+		}
+		var value any
+		if header.Value != nil {
+			value = string(header.Value)
+		}
+		if earlier, repeated := msg.MetaGetMut(header.Key); repeated {
+			list, isList := earlier.([]any)
+			if !isList {
+				list = []any{earlier}
+			}
+			value = append(list, value)
+		}
+		msg.MetaSetMut(header.Key, value)
+	}
 }

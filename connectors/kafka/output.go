@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -17,11 +19,15 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/plan"
 )
 
+// describeTimeout bounds the question of a topic's limit, which writing can do without.
+const describeTimeout = 5 * time.Second
+
 type output struct {
 	connection kafkaconn.Settings
 	options    []kgo.Opt
 	template   *recordTemplate
-	client     *kgo.Client
+	admin      *kadm.Client
+	producer   *kafkaconn.Producer
 
 	// rejectsToInput is false where another output may take or drop what this one rejects.
 	rejectsToInput bool
@@ -45,9 +51,24 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 }
 
 // Connect is called until it first succeeds. From then on the client mends its own connections.
-func (out *output) Connect(ctx context.Context) (err error) {
-	out.client, err = out.connection.Connect(ctx, out.options...)
+func (out *output) Connect(ctx context.Context) error {
+	client, err := out.connection.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	out.admin = kadm.NewClient(client)
+	out.producer, err = out.connection.NewProducer(out.limitsOf, out.options...)
 	return err
+}
+
+func (out *output) limitsOf(topic string) kafkaconn.Limits {
+	ctx, cancel := context.WithTimeout(context.Background(), describeTimeout)
+	defer cancel()
+	limits := kafkaconn.Limits{Batch: out.template.maxBytes, Record: out.template.maxBytes}
+	if limit, known := kafkaconn.MaxMessageBytes(ctx, out.admin, topic); known {
+		limits.Batch = min(limits.Batch, limit)
+	}
+	return limits
 }
 
 // OnQueued implements delivery.Queuer.
@@ -56,7 +77,7 @@ func (out *output) OnQueued(queued func()) { out.queued = queued }
 func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
 	var (
 		records  = make([]kgo.Record, len(batch))
-		sendable = make([]*kgo.Record, 0, len(batch))
+		write    = newWrite(ctx, out.producer)
 		failures = map[*kgo.Record]error{}
 		fill     = out.template.forBatch(batch)
 		halted   []*partition
@@ -70,8 +91,9 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 		}
 		err := fill(i, &records[i])
 		if err == nil {
-			sendable = append(sendable, &records[i])
-			continue
+			if err = write.add(&records[i]); err == nil {
+				continue
+			}
 		}
 		failures[&records[i]] = err
 		if from := originOf(msg); from != nil && from.flight.halts && out.rejectsToInput {
@@ -79,17 +101,17 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 		}
 	}
 
+	out.queued()
+
 	var replaced []string
-	refused := out.produce(ctx, sendable)
+	refused := write.wait()
 	for _, result := range refused {
-		topic := result.Record.Topic
-		failures[result.Record] = out.classify(fmt.Errorf("cannot write to topic %s: %w", topic, result.Err), len(refused))
-		if errors.Is(result.Err, kerr.UnknownTopicID) && !slices.Contains(replaced, topic) {
+		failures[result.Record] = out.classify(result.Record, result.Err, len(refused))
+		if topic := result.Record.Topic; errors.Is(result.Err, kerr.UnknownTopicID) && !slices.Contains(replaced, topic) {
 			replaced = append(replaced, topic)
+			out.producer.Forget(topic)
 		}
 	}
-	// A client keeps to the first topic that it saw under a name, until it is told to forget it.
-	out.client.PurgeTopicsFromProducing(replaced...)
 
 	if len(failures) == 0 {
 		return nil
@@ -97,42 +119,17 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 	return batch.WalkWithBatchedErrors(func(i int, _ *service.Message) error { return failures[&records[i]] })
 }
 
-// produce sends records behind those of earlier writes, and returns the ones that were refused.
-func (out *output) produce(ctx context.Context, records []*kgo.Record) (refused []kgo.ProduceResult) {
-	if len(records) == 0 {
-		out.queued()
-		return nil
-	}
-	answered, finish := context.WithCancel(context.Background())
-	remaining := len(records)
-	note := func(record *kgo.Record, err error) { // The client makes one call at a time.
-		if err != nil {
-			refused = append(refused, kgo.ProduceResult{Record: record, Err: err})
-		}
-		if remaining--; remaining == 0 {
-			finish()
-		}
-	}
-	for _, record := range records {
-		out.client.Produce(ctx, record, note)
-	}
-	out.queued()
-	_ = out.client.Flush(answered) // It ends the client's lingering, and would wait for later writes too.
-	<-answered.Done()
-	return refused
-}
-
 // classify says whose fault it is that a record was refused. A broker refuses all the records of a request together.
-func (out *output) classify(err error, refused int) error {
+func (out *output) classify(record *kgo.Record, err error, refused int) error {
+	err = fmt.Errorf("cannot write to topic %s: %w", record.Topic, err)
 	_, hasOneTopic := out.template.topic.Static()
 	isAboutTopic := errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.TopicAuthorizationFailed) ||
 		errors.Is(err, kerr.InvalidTopicException)
-	isAboutRecord := errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) ||
-		errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp) || errors.Is(err, kerr.CorruptMessage)
+	isAboutRecord := errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp) || errors.Is(err, kerr.CorruptMessage)
 	_, isFromBroker := errors.AsType[*kerr.Error](err)
 	isAboutPartition := out.template.partition != nil && !isFromBroker && !errors.Is(err, kgo.ErrRecordTimeout)
 	switch {
-	case isAboutTopic && !hasOneTopic, isAboutPartition:
+	case isAboutTopic && !hasOneTopic, isAboutPartition, kafkaconn.IsTooLarge(err):
 		return err
 	case !isAboutRecord:
 		return delivery.Transient(err)
@@ -143,8 +140,9 @@ func (out *output) classify(err error, refused int) error {
 }
 
 func (out *output) Close(context.Context) error {
-	if out.client != nil {
-		out.client.Close()
+	if out.producer != nil {
+		out.producer.Close()
+		out.admin.Close()
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ A message that is still flagged by `+"`schema_registry_encode`"+` is rejected, s
 				Description("How a record's partition is chosen. `murmur2_hash` places keys as Kafka's Java client does, `crc32` as librdkafka and confluent-kafka do, and `fnv1a` as sarama does. `round_robin` and `least_backup` ignore the key, and `manual` uses `partition`.").
 				Default("murmur2_hash").Example("crc32").Advanced(),
 			service.NewMetadataFilterField(fieldMetadata).
-				Description("The metadata to write as headers. By default, none.").
+				Description("The metadata to write as headers. By default, none. A list is written as one header for each item.").
 				Example(map[string]any{"include_prefixes": []any{"trace"}}),
 			choiceField(fieldAcks, acks).
 				Description("Which replicas must have a record before it counts as stored. Anything but `all` can lose records, and needs `idempotent_write: false`.").
@@ -94,7 +94,7 @@ A message that is still flagged by `+"`schema_registry_encode`"+` is rejected, s
 				Description("Whether to ask for a missing topic to be created. The broker must allow it too.").
 				Default(true).Example(false).Advanced(),
 			service.NewStringField(fieldMaxMessageBytes).
-				Description("The largest record, or batch of records, before compression. Keep it within the topic's `max.message.bytes`.").
+				Description("The largest record, or batch of records, before compression. Batches are also kept within the topic's `max.message.bytes`.").
 				Default("1MiB").Example("10MiB").Advanced(),
 			service.NewDurationField(fieldTimeout).
 				Description("How long a broker may take over a write before it is retried.").
@@ -146,7 +146,6 @@ func producerOptions(conf *service.ParsedConfig) ([]kgo.Opt, error) {
 		kgo.RecordPartitioner(partitioner()),
 		kgo.RequiredAcks(required),
 		kgo.ProducerBatchCompression(compression),
-		kgo.ProducerBatchMaxBytes(maxBytes),
 		kgo.BrokerMaxWriteBytes(brokerLimit(maxBytes)),
 		kgo.ProduceRequestTimeout(timeout),
 	}

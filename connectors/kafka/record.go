@@ -9,18 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkaconn"
 	"github.com/rp-connect-python/rp-connect-python/internal/kafkamsg"
 	"github.com/rp-connect-python/rp-connect-python/internal/rows"
-)
-
-// The most that the protocol adds to a record that is alone in its batch, and to each of its headers.
-const (
-	recordFraming = 90
-	headerFraming = 10
 )
 
 const lostKey = "%s: the metadata `%s` is gone, because a `python` processor with `batch: true` made new rows of messages " +
@@ -101,7 +97,7 @@ func (t *recordTemplate) forBatch(batch service.MessageBatch) func(int, *kgo.Rec
 	topic, topicType := executor(t.topic), executor(t.topicType)
 	key, keyType := executor(t.key), executor(t.keyType)
 	partition, timestamp := executor(t.partition), executor(t.timestamp)
-	now := time.Now()
+	now, headers := time.Now(), t.recordHeaders()
 
 	return func(i int, r *kgo.Record) (err error) {
 		if r.Value, err = recordValue(batch[i]); err != nil {
@@ -138,9 +134,9 @@ func (t *recordTemplate) forBatch(batch service.MessageBatch) func(int, *kgo.Rec
 			}
 			r.Timestamp = time.UnixMilli(millis)
 		}
-		r.Headers = t.recordHeaders(batch[i])
+		r.Headers = headers(batch[i])
 		// The client would find this too, but only once the records after it had been sent.
-		if size := recordSize(r) - recordOverhead + recordFraming + len(r.Headers)*headerFraming; size > int(t.maxBytes) {
+		if size := kafkaconn.BatchBytes(r); size > int(t.maxBytes) {
 			return fmt.Errorf("MESSAGE_TOO_LARGE: the record takes %d bytes with its framing, and %s is %d", size, fieldMaxMessageBytes, t.maxBytes)
 		}
 		return nil
@@ -192,19 +188,45 @@ func wholeNumber(field *service.MessageBatchInterpolationExecutor, i, bits int) 
 	return int64(number), nil
 }
 
-func (t *recordTemplate) recordHeaders(msg *service.Message) (headers []kgo.RecordHeader) {
+// recordHeaders returns a function that makes the headers of a batch's messages, sorted by name.
+func (t *recordTemplate) recordHeaders() func(*service.Message) []kgo.RecordHeader {
 	if t.headers.IsEmpty() {
-		return nil
+		return func(*service.Message) []kgo.RecordHeader { return nil }
 	}
-	_ = t.headers.WalkMut(msg, func(name string, value any) error {
-		header := kgo.RecordHeader{Key: name}
-		if value != nil {
-			text, _ := msg.MetaGet(name)
-			header.Value = []byte(text)
+	selected := map[string]bool{} // Patterns are slow, and the messages have much the same names.
+	return func(msg *service.Message) (headers []kgo.RecordHeader) {
+		_ = msg.MetaWalkMut(func(name string, value any) error {
+			isSelected, known := selected[name]
+			if !known {
+				isSelected = t.headers.Match(name)
+				selected[name] = isSelected
+			}
+			if isSelected {
+				headers = appendHeaders(headers, msg, name, value)
+			}
+			return nil
+		})
+		slices.SortStableFunc(headers, func(a, b kgo.RecordHeader) int { return strings.Compare(a.Key, b.Key) })
+		return headers
+	}
+}
+
+// appendHeaders adds a header for a value, or for each item of a list.
+func appendHeaders(headers []kgo.RecordHeader, msg *service.Message, name string, value any) []kgo.RecordHeader {
+	switch value := value.(type) {
+	case nil:
+		return append(headers, kgo.RecordHeader{Key: name})
+	case []any:
+		for _, item := range value {
+			header := kgo.RecordHeader{Key: name}
+			if item != nil {
+				header.Value = []byte(bloblang.ValueToString(item))
+			}
+			headers = append(headers, header)
 		}
-		headers = append(headers, header)
-		return nil
-	})
-	slices.SortFunc(headers, func(a, b kgo.RecordHeader) int { return strings.Compare(a.Key, b.Key) })
-	return headers
+		return headers
+	default:
+		text, _ := msg.MetaGet(name)
+		return append(headers, kgo.RecordHeader{Key: name, Value: []byte(text)})
+	}
 }

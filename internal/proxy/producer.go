@@ -2,13 +2,11 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
@@ -31,28 +29,25 @@ const (
 // call: the client fails a partition's records all together, so one caller's deadline would lose others' records.
 type producer struct {
 	cluster     *cluster
-	client      *kgo.Client
-	abandon     context.CancelFunc
+	client      *kafkaconn.Producer
 	queue       *semaphore.Weighted
 	topics      sync.Map // *producedTopic by name
 	asyncFailed atomic.Int64
 }
 
 func newProducer(c *cluster) (_ *producer, err error) {
-	ctx, abandon := context.WithCancel(context.Background())
-	p := &producer{cluster: c, abandon: abandon, queue: semaphore.NewWeighted(queueBytes)}
+	p := &producer{cluster: c, queue: semaphore.NewWeighted(queueBytes)}
 	options := []kgo.Opt{
-		kgo.WithContext(ctx),
+		kafkaconn.WithLogger(c.log),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ProducerLinger(0),
 		kgo.RecordPartitioner(kafkaconn.FNV1aPartitioner()),
 		kgo.MaxBufferedRecords(2 * queueBytes / recordOverhead), // Never reached, so that Produce never blocks.
-		kgo.ProducerBatchMaxBytesFn(p.batchLimit),
 	}
 	if c.settings.AutoCreateTopics {
 		options = append(options, kgo.AllowAutoTopicCreation())
 	}
-	p.client, err = c.connect(options...)
+	p.client, err = c.connection.NewProducer(p.limitsOf, options...)
 	return p, err
 }
 
@@ -67,7 +62,7 @@ func (p *producer) produce(ctx context.Context, record *kgo.Record, size int) er
 		switch {
 		case isUnknownTopic(err):
 			return status.Errorf(codes.InvalidArgument, "unknown topic %q", record.Topic)
-		case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
+		case kafkaconn.IsTooLarge(err):
 			return status.Errorf(codes.InvalidArgument,
 				"a record of %d bytes is too large for topic %q (max.message.bytes): %v", size, record.Topic, err)
 		}
@@ -108,14 +103,14 @@ func (p *producer) enqueue(ctx context.Context, record *kgo.Record, size int, do
 		p.queue.Release(cost)
 	}
 	topic := p.knownTopic(record.Topic)
-	p.client.Produce(context.Background(), record, func(_ *kgo.Record, err error) {
+	p.send(record, func(_ *kgo.Record, err error) {
 		if topic == nil || !isUnknownTopic(err) {
 			finish(record, err)
 			return
 		}
 		go func() { // The client waits for this callback.
 			if p.forgetIfRecreated(record.Topic, topic) {
-				p.client.Produce(context.Background(), record, finish)
+				p.send(record, finish)
 			} else {
 				finish(record, err)
 			}
@@ -124,14 +119,19 @@ func (p *producer) enqueue(ctx context.Context, record *kgo.Record, size int, do
 	return nil
 }
 
+func (p *producer) send(record *kgo.Record, done func(*kgo.Record, error)) {
+	if err := p.client.NewWrite(context.Background(), done).Add(record); err != nil {
+		done(record, err)
+	}
+}
+
 // close waits for the queue to empty, by taking all of it, which also keeps new records out.
 func (p *producer) close() (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), produceTimeout)
 	defer cancel()
 	if p.queue.Acquire(ctx, queueBytes) != nil {
-		err = fmt.Errorf("no broker confirmed %d queued records within %s", p.client.BufferedProduceRecords(), produceTimeout)
+		err = fmt.Errorf("no broker confirmed %d queued records within %s", p.client.Queued(), produceTimeout)
 	}
-	p.abandon()
 	p.client.Close()
 	if err != nil {
 		_ = p.queue.Acquire(context.Background(), queueBytes) // Closing has failed the rest; this awaits their count.

@@ -2,22 +2,19 @@ package proxy
 
 import (
 	"context"
-	"strconv"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkaconn"
 )
 
-const (
-	defaultBatchBytes = 1_000_012 // Kafka's smallest default for max.message.bytes
-	minBatchBytes     = 512       // the least that the client accepts
-)
+const defaultBatchBytes = 1_000_012 // Kafka's smallest default for max.message.bytes
 
 // producedTopic is what a producer learnt of a topic when it first wrote to it.
 type producedTopic struct {
-	id         kadm.TopicID
-	batchLimit int32
-	purge      sync.Once
+	id    kadm.TopicID
+	purge sync.Once
 }
 
 func (p *producer) knownTopic(name string) *producedTopic {
@@ -26,27 +23,17 @@ func (p *producer) knownTopic(name string) *producedTopic {
 	return topic
 }
 
-// batchLimit is the topic's own max.message.bytes. A larger batch would be refused whole, small records and all.
-func (p *producer) batchLimit(name string) int32 {
-	if name == "" { // The client checks this function so when it is made.
-		return defaultBatchBytes
-	}
-	if topic := p.knownTopic(name); topic != nil {
-		return topic.batchLimit
-	}
+// limitsOf is the topic's own max.message.bytes, for batches and records alike.
+func (p *producer) limitsOf(name string) kafkaconn.Limits {
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
-	topic := &producedTopic{id: p.topicID(ctx, name), batchLimit: defaultBatchBytes}
-	described, _ := p.cluster.admin.DescribeTopicConfigs(ctx, name) // One may be allowed to write and not to describe.
-	for _, resource := range described {
-		for _, config := range resource.Configs {
-			if n, err := strconv.Atoi(config.MaybeValue()); config.Key == "max.message.bytes" && err == nil {
-				topic.batchLimit = int32(min(max(n, minBatchBytes), maxRequestBytes))
-			}
-		}
+	p.topics.Store(name, &producedTopic{id: p.topicID(ctx, name)})
+	limit, known := kafkaconn.MaxMessageBytes(ctx, p.cluster.admin, name)
+	if !known {
+		limit = defaultBatchBytes
 	}
-	p.topics.Store(name, topic)
-	return topic.batchLimit
+	limit = min(limit, maxRequestBytes)
+	return kafkaconn.Limits{Batch: limit, Record: limit}
 }
 
 // topicID is zero if the topic does not exist, or the broker does not say.
@@ -66,7 +53,7 @@ func (p *producer) forgetIfRecreated(name string, old *producedTopic) bool {
 	}
 	old.purge.Do(func() {
 		p.topics.Delete(name)
-		p.client.PurgeTopicsFromProducing(name)
+		p.client.Forget(name)
 	})
 	return true
 }

@@ -46,6 +46,33 @@ def test_partitions_timestamps_and_chosen_headers_can_be_copied(broker, run_conf
 
 
 @pytest.mark.parametrize(
+    "processors",
+    [
+        [],
+        [{"python": {"script": "meta['seen'] = len(meta['hop'])"}}],
+        [{"python": {"script": "messages[0].metadata['seen'] = 1", "batch": True}}],
+    ],
+    ids=["plain", "python", "batch"],
+)
+def test_repeated_headers_are_a_list_and_are_written_back(dev_broker, run_config, processors):
+    source, sink = dev_broker.create_topic(), dev_broker.create_topic()
+    hops = [("hop", value) for value in (None, b"z", b"\xff", b"", *(b"%d" % -n for n in range(20)))]
+    produce(dev_broker, source, [{"value": "v", "headers": [hops[0], ("hops", None), *hops[1:]]}])
+    output = kafka_output(dev_broker, sink, metadata={"include_prefixes": ["hop"]})
+    describe = {"mapping": 'root = "%v %v".format(@hop.length(), @hop.index(1))'}
+    lines(run_config(stream(kafka_input(dev_broker, source), *processors, describe, output=output)))
+    assert [(r.value(), r.headers()) for r in read_all(dev_broker, sink)] == [(b"24 z", [*hops, ("hops", None)])]
+
+
+def test_crc32_spreads_empty_keys_as_librdkafka_does(write):
+    records = write(
+        "a" * 500 + ("\n" + "a" * 500) * 60, partitions=3, key='${! "" }', partitioner="crc32", max_message_bytes="1KB"
+    )
+    assert {record.key() for record in records} == {b""}
+    assert len({record.partition() for record in records}) > 1
+
+
+@pytest.mark.parametrize(
     ("key", "expected"),
     [
         ("${! this.id }", [b"7", None, b"null"]),

@@ -5,7 +5,7 @@ import pytest
 
 from rp_connect.proxy import kafkapixy_pb2 as pb
 from tests.kafka_servers import DevBroker
-from tests.proxy.support import new_name, read_directly, refusal
+from tests.proxy.support import QUICK, new_name, read_directly, refusal
 from tests.support import free_port, freeze, thaw, wait_until
 
 
@@ -69,6 +69,24 @@ def test_async_records_are_all_written_in_order_by_shutdown(broker, proxy):
 
     assert proxy.process.stop() == 0
     assert [record.value() for record in read_directly(broker, topic, len(values))] == values
+
+
+def test_records_are_all_written_after_the_topics_limit_is_lowered(broker, proxy):
+    topic, values = broker.create_topic(), [os.urandom(500) for _ in range(300)]
+    proxy.stub.Produce(pb.ProdRq(topic=topic, message=b"first"))
+    broker.configure_topic(topic, "max.message.bytes", "1000")
+    calls = [proxy.stub.Produce.future(pb.ProdRq(topic=topic, message=value)) for value in values]
+    offsets = [call.result(60).offset for call in calls]
+    stored = read_directly(broker, topic, max(offsets) + 1)
+    assert [stored[offset].value() for offset in offsets] == values
+
+
+def test_repeated_headers_travel_both_ways_in_order(dev_broker, launch):
+    proxy, topic = launch("--brokers", dev_broker.address, *QUICK), dev_broker.create_topic()
+    headers = [("hop", b"z"), ("a", b""), ("hop", b"\xff"), ("hop", b"z")]
+    proxy.stub.Produce(pb.ProdRq(topic=topic, headers=[{"key": key, "value": value} for key, value in headers]))
+    assert read_directly(dev_broker, topic, 1)[0].headers() == headers
+    assert [(header.key, header.value) for header in proxy.reader(topic).take()[0].headers] == headers
 
 
 def test_async_failures_are_logged_and_counted(proxy):
