@@ -38,9 +38,10 @@ A batch holds whatever has arrived from one partition. The partition's next batc
 
 In a consumer group, an offset is committed only when it and all before it are acknowledged: on a timer, on a rebalance and at shutdown.
 
-Each message has its record's headers as metadata, and these, which a header cannot overwrite: `+
+Each message has its record's headers as metadata, with a list of values for a name that is repeated. It also has these, which a header cannot overwrite: `+
 			"`kafka_key` (absent for a null key), `kafka_topic`, `kafka_partition`, `kafka_offset`, `kafka_timestamp_ms`, "+
-			"`kafka_timestamp_unix`, `kafka_lag` and `kafka_tombstone_message` (true for a null value).").
+			"`kafka_timestamp_unix`, `kafka_timestamp_type` (`LogAppendTime` if the broker set the time, and otherwise absent), "+
+			"`kafka_lag` and `kafka_tombstone_message` (true for a null value).").
 		Fields(kafkaconn.Fields()...).
 		Fields(
 			service.NewStringListField(fieldTopics).
@@ -53,7 +54,7 @@ Each message has its record's headers as metadata, and these, which a header can
 				Description("The group that shares out the partitions and remembers the offsets. Without one, every run reads every partition from `start_offset`.").
 				Default("").Example("billing"),
 			service.NewStringEnumField(fieldStartOffset, "earliest", "latest").
-				Description("Where to start in a partition that has no committed offset: at its oldest record, or at those written after the input connects.").
+				Description("Where to start in a partition that has no committed offset, or one that is outside the log: at its oldest record, or at those written after the input connects.").
 				Default("earliest").Example("latest"),
 			service.NewBoolField(fieldStopAtEnd).
 				Description("Whether the input ends once every assigned partition has reached the end that it had at the start.").

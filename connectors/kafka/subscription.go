@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -93,9 +94,9 @@ func (s subscription) pin(item string) error {
 	return nil
 }
 
-// options subscribes a client. `start` is for partitions that have no offset of their own.
-func (s subscription) options(start kgo.Offset) []kgo.Opt {
-	opts := []kgo.Opt{kgo.ConsumeStartOffset(start), kgo.ConsumeTopics(s.names...)}
+// options subscribes a client. It starts a pinned partition at its span, and any other at the log's start.
+func (s subscription) options(spans map[partitionID]span) []kgo.Opt {
+	opts := []kgo.Opt{kgo.ConsumeTopics(s.names...)}
 	if len(s.patterns) > 0 {
 		var patterns []string
 		for _, pattern := range s.patterns {
@@ -108,12 +109,13 @@ func (s subscription) options(start kgo.Offset) []kgo.Opt {
 	}
 	offsets := map[string]map[int32]kgo.Offset{}
 	for id, offset := range s.pinned {
-		if offsets[id.topic] == nil {
-			offsets[id.topic] = map[int32]kgo.Offset{}
+		if span, surveyed := spans[id]; surveyed {
+			offset = span.start
 		}
-		offsets[id.topic][id.number] = start
-		if offset != noOffset {
-			offsets[id.topic][id.number] = kgo.NewOffset().At(offset)
+		if offset == noOffset {
+			setOffset(offsets, id, kgo.NewOffset().AtStart())
+		} else {
+			setOffset(offsets, id, kgo.NewOffset().At(offset))
 		}
 	}
 	return append(opts, kgo.ConsumePartitions(offsets))
@@ -129,39 +131,24 @@ type span struct{ start, end int64 }
 
 // survey is the subscribed partitions as they stood when the input connected.
 type survey struct {
+	topics  []string
 	spans   map[partitionID]span
 	missing []string // the topics and partitions that do not exist
 }
 
 func (s subscription) survey(ctx context.Context, admin *kadm.Client, committed bool) (survey, error) {
-	found := survey{spans: map[partitionID]span{}}
 	topics, err := s.existingTopics(ctx, admin)
 	if err != nil {
+		return survey{}, err
+	}
+	found := survey{topics: topics}
+	if found.spans, err = listSpans(ctx, admin, topics, committed); err != nil {
 		return found, err
 	}
-	if len(topics) > 0 { // To kadm, no topics means all of them.
-		listEnds := admin.ListEndOffsets
-		if committed {
-			listEnds = admin.ListCommittedOffsets
-		}
-		starts, startsErr := admin.ListStartOffsets(ctx, topics...)
-		ends, endsErr := listEnds(ctx, topics...)
-		if err := errors.Join(startsErr, endsErr); err != nil {
-			return found, err
-		}
-		ends.Each(func(end kadm.ListedOffset) {
-			id := partitionID{end.Topic, end.Partition}
-			start, _ := starts.Lookup(id.topic, id.number)
-			if _, pinned := s.pinned[id]; !pinned && !s.wantsWhole(id.topic) {
-				return
-			}
-			// A partition that has no leader just now is left for the client to find.
-			if start.Err != nil || end.Err != nil {
-				start.Offset, end.Offset = noOffset, noOffset
-			}
-			found.spans[id] = span{start.Offset, end.Offset}
-		})
-	}
+	maps.DeleteFunc(found.spans, func(id partitionID, _ span) bool {
+		_, pinned := s.pinned[id]
+		return !pinned && !s.wantsWhole(id.topic)
+	})
 
 	for _, name := range s.names {
 		if !slices.Contains(topics, name) {

@@ -75,13 +75,13 @@ type position struct {
 	metadata string
 }
 
-// position leaves out the highest spans if they do not fit: that can repeat messages, but loses none.
-func (a *ackSet) position() position {
+// position leaves out the highest spans if they do not fit in maxBytes: that can repeat messages, but loses none.
+func (a *ackSet) position(maxBytes int) position {
 	var text []byte
 	end := a.floor
 	for _, s := range a.above {
 		longer := appendNumber(appendNumber(text, s.from-end), s.to-s.from)
-		if len(longer) > maxMetadataBytes {
+		if len(longer) > maxBytes {
 			break
 		}
 		text, end = longer, s.to

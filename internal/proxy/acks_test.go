@@ -24,7 +24,7 @@ func TestStoredFormVectors(t *testing.T) {
 		{ackSet{0, []span{{1, math.MaxInt64}}}, "B+///////////H", "1-9223372036854775807"},
 	} {
 		stored := position{vector.acks.floor, vector.metadata}
-		if got := vector.acks.position(); got != stored {
+		if got := vector.acks.position(maxMetadataBytes); got != stored {
 			t.Errorf("%v is stored as %v, want %v", vector.acks, got, stored)
 		}
 		if got := stored.acks(math.MaxInt64); !slices.Equal(got.above, vector.acks.above) || got.String() != vector.sparse {
@@ -56,8 +56,8 @@ func TestAnyTextThatIsReadIsWrittenBackTheSame(t *testing.T) {
 		stored := position{random.Int64() >> random.IntN(63), string(text)}
 		if acks := stored.acks(math.MaxInt64); acks.above != nil {
 			read++
-			if acks.position() != stored {
-				t.Fatalf("%v is written back as %v", stored, acks.position())
+			if acks.position(maxMetadataBytes) != stored {
+				t.Fatalf("%v is written back as %v", stored, acks.position(maxMetadataBytes))
 			}
 		}
 	}
@@ -84,7 +84,7 @@ func TestAckSetMatchesAPlainSet(t *testing.T) {
 					model[i] = true
 				}
 			}
-			restored := acks.position().acks(base + size)
+			restored := acks.position(maxMetadataBytes).acks(base + size)
 			if want := base + int64(slices.Index(model, false)); restored.floor != want {
 				t.Fatalf("seed %d: the floor is %d, want %d", seed, restored.floor, want)
 			}
@@ -102,7 +102,7 @@ func TestSpansThatDoNotFitAreLeftOut(t *testing.T) {
 	for offset := int64(1); offset < 10_000; offset += 2 {
 		acks.add(offset, offset+1)
 	}
-	if restored := acks.position().acks(10_000); !slices.Equal(restored.above, acks.above[:maxMetadataBytes/2]) {
+	if restored := acks.position(maxMetadataBytes).acks(10_000); !slices.Equal(restored.above, acks.above[:maxMetadataBytes/2]) {
 		t.Fatalf("%d spans came back, want the lowest %d", len(restored.above), maxMetadataBytes/2)
 	}
 }

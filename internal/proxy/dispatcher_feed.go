@@ -42,13 +42,15 @@ func (d *dispatcher) awaitDemand(ctx context.Context) bool {
 	return false
 }
 
-func (d *dispatcher) feed(id int32, records []*kgo.Record) {
+// feed returns the offset that the records were expected to start at, or offsetNone.
+func (d *dispatcher) feed(id int32, records []*kgo.Record) (expected int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p := d.partitions[id]
 	if p == nil || len(records) == 0 {
-		return
+		return offsetNone
 	}
+	expected = p.fetched
 	if first := records[0].Offset; first < p.fetched {
 		p.rewind(first, &d.offers)
 	}
@@ -56,6 +58,7 @@ func (d *dispatcher) feed(id int32, records []*kgo.Record) {
 	d.pause(p, len(p.ready) > 0)
 	p.push(records)
 	d.refresh(p)
+	return expected
 }
 
 // fail reports err to the calls now waiting, should they expire without a message.
@@ -66,12 +69,12 @@ func (d *dispatcher) fail(err error) {
 }
 
 // uncommitted returns the positions that have moved since they were stored.
-func (d *dispatcher) uncommitted() map[int32]position {
+func (d *dispatcher) uncommitted(metadataBytes int) map[int32]position {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	moved := map[int32]position{}
 	for id, p := range d.partitions {
-		if now := p.acks.position(); now != p.stored {
+		if now := p.acks.position(metadataBytes); now != p.stored {
 			moved[id] = now
 		}
 	}

@@ -83,7 +83,7 @@ func (s *simulation) acknowledge(id int32) {
 }
 
 func (s *simulation) commit() {
-	for id, moved := range s.uncommitted() {
+	for id, moved := range s.uncommitted(maxMetadataBytes) {
 		s.markStored(id, moved)
 		s.logs[id].stored = moved
 	}

@@ -7,10 +7,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkaconn"
 )
 
 // origin decides where each partition of a subscription starts. A partition whose leader is down holds back
@@ -18,6 +21,7 @@ import (
 type origin struct {
 	admin *kadm.Client
 	topic string
+	log   *service.Logger
 	// fromStart says that a partition with no commit is read whole.
 	fromStart atomic.Bool
 	// newest is where the partitions ended at the first call: joining takes seconds, and a new group must get what is
@@ -28,11 +32,11 @@ type origin struct {
 	commits map[int32]position
 }
 
-func newOrigin(ctx context.Context, c *cluster, topic string) (*origin, error) {
+func newOrigin(ctx context.Context, c *cluster, topic string, log *service.Logger) (*origin, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	newest, err := listOffsets(ctx, c.admin.ListCommittedOffsets, topic)
-	o := &origin{admin: c.admin, topic: topic, newest: newest, complete: err == nil || isUnknownTopic(err)}
+	o := &origin{admin: c.admin, topic: topic, log: log, newest: newest, complete: err == nil || isUnknownTopic(err)}
 	if !o.complete && len(newest) == 0 {
 		return nil, err
 	}
@@ -65,7 +69,16 @@ func (o *origin) open(ctx context.Context, ids []int32) ([]*partition, error) {
 		stored := o.commits[id]
 		acks := stored.acks(math.MaxInt64)
 		newest, existed := o.newest[id]
+		end, endKnown := int64(0), false
+		if stored.offset > newest { // Only then can it be past the end.
+			ends, _ := askEnds()
+			end, endKnown = ends[id]
+		}
 		switch {
+		case endKnown && stored.offset > end:
+			begins, _ := askBegins()
+			acks = ackSet{floor: begins[id]}
+			warnOfReset(o.log, id, kafkaconn.PastTheEnd(stored.offset, end), acks.floor)
 		case len(acks.above) > 0:
 			ends, _ := askEnds() // With no end to check them against, the spans are dropped: messages repeat.
 			acks = stored.acks(ends[id])
@@ -87,4 +100,8 @@ func (o *origin) open(ctx context.Context, ids []int32) ([]*partition, error) {
 		return nil, ctx.Err()
 	}
 	return partitions, nil
+}
+
+func warnOfReset(log *service.Logger, id int32, fault string, logStart int64) {
+	log.Warnf("Partition %d: %s. Going on from the log's start, %d", id, fault, logStart)
 }

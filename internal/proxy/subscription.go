@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkaconn"
 )
 
 // handoverGrace is how long a partition that is being given up waits for the acknowledgements of its pending messages.
@@ -37,6 +39,8 @@ type subscription struct {
 
 	// committing keeps an older position from overtaking a newer one. Take it before the dispatcher's lock.
 	committing sync.Mutex
+	// metadataBytes is the most that a commit may say of acknowledged spans. `committing` guards it.
+	metadataBytes int
 }
 
 // subscribe starts a subscription, which calls forget when it has ended.
@@ -49,6 +53,8 @@ func subscribe(c *cluster, key groupTopic, forget func()) *subscription {
 		stop:       stop,
 		started:    make(chan struct{}),
 		done:       make(chan struct{}),
+
+		metadataBytes: maxMetadataBytes,
 	}
 	s.dispatcher = newDispatcher(c.settings, s.pauseFetching)
 	go func() {
@@ -90,14 +96,14 @@ func (s *subscription) run(ctx context.Context) {
 }
 
 func (s *subscription) join(ctx, clientCtx context.Context) (err error) {
-	if s.origin, err = newOrigin(ctx, s.cluster, s.topic); err != nil {
+	if s.origin, err = newOrigin(ctx, s.cluster, s.topic, s.log); err != nil {
 		return err
 	}
 	s.client, err = s.cluster.connect(
 		kgo.WithContext(clientCtx),
 		kgo.ConsumerGroup(s.group),
 		kgo.ConsumeTopics(s.topic),
-		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer()),
+		kafkaconn.Balancers(false),
 		kgo.SessionTimeout(s.settings.SessionTimeout),
 		kgo.HeartbeatInterval(min(time.Second, s.settings.SessionTimeout/3)),
 		kgo.MetadataMaxAge(30*time.Second),
@@ -168,7 +174,12 @@ func (s *subscription) pump(ctx context.Context) {
 				s.fail(p.Err)
 				deleted = deleted || errors.Is(p.Err, kerr.UnknownTopicID)
 			}
-			s.feed(p.Partition, p.Records)
+			// The log's start can pass records after they were read for this fetch. A gap within the log is no loss.
+			if expected := s.feed(p.Partition, p.Records); expected > 0 {
+				if start := min(p.LogStartOffset, p.Records[0].Offset); start > expected {
+					warnOfReset(s.log, p.Partition, kafkaconn.Expired(expected, start), start)
+				}
+			}
 		})
 		s.client.AllowRebalance()
 		if deleted {
@@ -204,9 +215,16 @@ func (s *subscription) maintain(ctx context.Context) {
 	}
 }
 
-// commit stores the positions that have moved; one that fails is still uncommitted the next time.
+// commit stores the positions that have moved; one that fails is still uncommitted the next time. If the broker finds
+// a position's metadata too long, it tries again at once with fewer spans.
 func (s *subscription) commit() {
-	moved := s.uncommitted()
+	for tried := -1; tried != s.metadataBytes; {
+		tried = s.metadataBytes
+		s.send(s.uncommitted(tried))
+	}
+}
+
+func (s *subscription) send(moved map[int32]position) {
 	if len(moved) == 0 {
 		return
 	}
@@ -238,10 +256,15 @@ func (s *subscription) commit() {
 func (s *subscription) noteCommitted(sent map[int32]position, response *kmsg.OffsetCommitResponse) (failure error) {
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
-			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-				failure = fmt.Errorf("partition %d: %w", p.Partition, err)
-			} else {
+			switch err, size := kerr.ErrorForCode(p.ErrorCode), len(sent[p.Partition].metadata); {
+			case err == nil:
 				s.markStored(p.Partition, sent[p.Partition])
+			case !errors.Is(err, kerr.OffsetMetadataTooLarge) || size == 0:
+				failure = fmt.Errorf("partition %d: %w", p.Partition, err)
+			case size <= s.metadataBytes:
+				s.metadataBytes = size * 3 / 4
+				s.log.Warnf("The broker's offset.metadata.max.bytes is under %d, so commits now hold %d bytes of acknowledged "+
+					"ranges. Messages in later ranges may repeat", size, s.metadataBytes)
 			}
 		}
 	}

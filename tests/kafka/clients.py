@@ -63,6 +63,12 @@ def committed(broker, group, topic):
         return [p.offset if p.offset >= 0 else None for p in client.committed(partitions(client, topic), 60)]
 
 
+def commit(broker, group, topic, offset):
+    """Set the group's offset in partition 0."""
+    with consumer(broker, group) as client:
+        client.commit(offsets=[TopicPartition(topic, 0, offset)], asynchronous=False)
+
+
 def kafka_input(broker, topic, **fields):
     """An input that reads the topic to its end, under a new group."""
     defaults = {"topics": [topic], "consumer_group": unique("group"), "stop_at_end": True}

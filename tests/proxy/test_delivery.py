@@ -11,7 +11,9 @@ import grpc
 import pytest
 
 from rp_connect.proxy import kafkapixy_pb2 as pb
-from tests.proxy.support import consumer, fill, filled_topic, offsets_of, refusal
+from tests.kafka import clients
+from tests.kafka_servers import ApacheKafka
+from tests.proxy.support import QUICK, consumer, fill, filled_topic, offsets_of, refusal
 from tests.support import wait_until
 
 PARTITIONS = 4
@@ -106,10 +108,12 @@ def test_two_proxies_share_a_group(broker, start_proxy):
     assert sorted(seen_by_one + seen_by_other) == sorted(everything(2800))
 
 
-def test_a_group_is_shared_with_another_kind_of_client(broker, proxy):
+@pytest.mark.parametrize("strategy", ["range", "roundrobin", "cooperative-sticky"])
+def test_a_group_is_shared_with_another_kind_of_client(broker, proxy, strategy):
     reader = proxy.reader(filled_topic(broker, 2, partitions=2))
     reader.take(2, auto_ack=True)
-    other = consumer(broker, reader.topic, reader.group)
+    conf = {"partition.assignment.strategy": strategy, "heartbeat.interval.ms": 100}
+    other = consumer(broker, reader.topic, reader.group, **conf)
 
     def is_shared():
         assert (reader.poll(), other.poll(0.1)) == (None, None)
@@ -120,6 +124,46 @@ def test_a_group_is_shared_with_another_kind_of_client(broker, proxy):
     [ours], theirs = reader.take(), other.poll(60)
     other.close()
     assert {(ours.partition, ours.offset), (theirs.partition(), theirs.offset())} == {(0, 1), (1, 1)}
+
+
+@pytest.mark.parametrize(
+    ("offset", "warning"), [(20, "offset 20 is past the log's end, 10"), (1, "3 records were lost")]
+)
+def test_a_commit_outside_the_log_resumes_at_its_start_with_a_warning(broker, proxy, offset, warning):
+    reader = proxy.reader(filled_topic(broker, 10))
+    broker.delete_records(reader.topic, 4)
+    reader.set_offset(offset=offset)
+    assert offsets_of(reader.take(2)) == [4, 5]
+    reader.await_commit(4)
+    assert warning in proxy.process.errors()
+
+
+def test_a_commit_past_an_empty_log_is_reset_before_the_log_grows(dev_broker, launch):
+    reader = launch("--brokers", dev_broker.address, *QUICK).reader(dev_broker.create_topic())
+    reader.set_offset(offset=20)
+    assert reader.poll() is None
+    reader.await_commit(0)
+
+
+@pytest.mark.full
+def test_commits_fit_a_small_offset_metadata_max_bytes(launch, run_config):
+    with ApacheKafka(settings={"offset.metadata.max.bytes": 20}) as broker:
+        proxy = launch("--brokers", broker.address, *QUICK, "--commit-period=1h")
+        reader = proxy.reader(filled_topic(broker, 100))
+        reader.take(100)
+        for offset in [0, *range(2, 100, 2)]:
+            reader.ack(offset)
+        assert proxy.process.stop() == 0
+
+        reader = launch("--brokers", broker.address, *QUICK).reader(reader.topic, reader.group)
+        (stored,) = reader.offsets()
+        assert stored.offset == 1
+        assert stored.metadata in ["BB" * ranges for ranges in range(7, 11)]
+        assert offsets_of(reader.take(7)) == [1, 3, 5, 7, 9, 11, 13]
+
+        source = clients.kafka_input(broker, reader.topic)  # The input's commits must fit too.
+        clients.lines(run_config(clients.stream(source)))
+        assert clients.committed(broker, source["redpanda"]["consumer_group"], reader.topic) == [100]
 
 
 def test_shutdown_takes_the_last_acknowledgement_and_commits_it(broker, start_proxy):
