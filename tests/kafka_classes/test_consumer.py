@@ -55,9 +55,12 @@ def test_a_topic_that_starts_with_a_caret_is_a_pattern(dev_broker, group):
     assert sorted(value for _, value in peers.drain(consumer)) == [b"-a", b"-b", b".c"]
 
 
-def test_a_record_answers_as_confluent_kafkas_does(broker):
-    topic = broker.create_topic()
-    peers.write(broker, topic, [(b"k", b"v")], headers=[("a", b"\xff"), ("b", b"text"), ("c", None)], timestamp=1234)
+@pytest.mark.parametrize("time_type", ["CreateTime", "LogAppendTime"])
+def test_a_record_answers_as_confluent_kafkas_does(broker, time_type):
+    topic = broker.create_topic(config={"message.timestamp.type": time_type})
+    hops = [("hop", value) for value in (b"z", None, b"\xff", b"", b"z")]
+    headers = [("a", b"\xff"), ("b", b"text"), ("c", None), *hops]
+    peers.write(broker, topic, [(b"k", b"v")], headers=headers, timestamp=1234)
     peers.write(broker, topic, [(None, None)])
     ours = []
     peers.easy_consumer(broker, topic).start(ours.extend, loop=False, receive_messages_in_callback=True)
@@ -132,6 +135,35 @@ def test_another_thread_stops_an_idle_consumer(broker, topic):
 def test_commits_can_be_turned_off(broker, topic, group):
     consumer = peers.easy_consumer(broker, topic, group, kafka_conf={"enable.auto.commit": False})
     assert peers.drain(consumer) == peers.drain(consumer) == RECORDS
+
+
+@pytest.mark.parametrize("argument", ["kafka_conf", "topic_config"])
+def test_the_legacy_auto_commit_enable_has_no_effect_as_in_librdkafka(dev_broker, group, argument):
+    topic = dev_broker.create_topic()
+    peers.write(dev_broker, topic, RECORDS[:2])
+    peers.drain(peers.easy_consumer(dev_broker, topic, group, **{argument: {"auto.commit.enable": False}}))
+    assert clients.committed(dev_broker, group, topic) == [2]
+
+
+@pytest.mark.parametrize(
+    ("options", "count"), [({}, 2), ({"offset": "latest"}, 0), ({"kafka_conf": {"auto.offset.reset": "end"}}, 0)]
+)
+def test_reading_to_the_end_starts_at_the_earliest_unless_told(dev_broker, group, options, count):
+    topic = dev_broker.create_topic()
+    peers.write(dev_broker, topic, RECORDS[:2])
+    assert peers.drain(EasyConsumer(dev_broker.address, group, topic, **options)) == RECORDS[:count]
+
+
+@pytest.mark.parametrize(
+    ("offset", "warning"), [(20, "offset 20 is past the log's end, 10"), (1, "3 records were lost")]
+)
+def test_a_commit_outside_the_log_is_reset_with_a_warning(dev_broker, group, caplog, offset, warning):
+    topic = dev_broker.create_topic()
+    peers.write(dev_broker, topic, RECORDS[:10])
+    dev_broker.delete_records(topic, 4)
+    clients.commit(dev_broker, group, topic, offset)
+    assert peers.drain(EasyConsumer(dev_broker.address, group, topic)) == RECORDS[4:10]
+    assert warning in caplog.text
 
 
 KILLED = """

@@ -56,6 +56,18 @@ def test_keys_headers_and_tombstones_survive(dev_broker):
     assert [record.value() for record in read_all(dev_broker, third)] == [b"text", b"", None]
 
 
+def test_repeated_and_null_headers_survive_whatever_their_names(dev_broker):
+    first, second = dev_broker.create_topic(), dev_broker.create_topic()
+    names = ["k", "kafka_", "kafka_dlt-original-topic", "kafka_keys", "kafka_timestamp", "kafka_topic\n"]
+    headers = [("absent", None), ("hop", b"b"), ("hop", None), ("hop", b"\xff"), *((name, b"v") for name in names)]
+    produce(dev_broker, first, [{"value": b'{"a":  1}', "headers": headers}])
+
+    (message,) = collect(to_end(dev_broker, first, messages=True), sinks=[KafkaSink(dev_broker.address, second)])
+
+    assert (message.metadata["absent"], message.metadata["hop"]) == (None, ["b", None, b"\xff"])
+    assert [(r.key(), r.value(), r.headers()) for r in read_all(dev_broker, second)] == [(None, b'{"a":  1}', headers)]
+
+
 def test_avro_keeps_types_and_a_bad_record_is_a_dead_letter(dev_broker, registry_url):
     topic, letters = dev_broker.create_topic(), []
     records = [{"at": datetime(2026, 1, 2, tzinfo=UTC), "raw": b"\xff"}, None]

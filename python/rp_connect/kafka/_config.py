@@ -11,6 +11,12 @@ from rp_connect.kafka._librdkafka import as_list, registry_fields, start_offset,
 KEY = "kafka_key"
 TOMBSTONE = "kafka_tombstone_message"
 
+TOPIC, PARTITION, OFFSET = "kafka_topic", "kafka_partition", "kafka_offset"
+TIMESTAMP, TIMESTAMP_TYPE = "kafka_timestamp_ms", "kafka_timestamp_type"
+NOT_HEADERS = frozenset(
+    {KEY, TOMBSTONE, TOPIC, PARTITION, OFFSET, TIMESTAMP, TIMESTAMP_TYPE, "kafka_timestamp_unix", "kafka_lag"}
+)
+
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from rp_connect._link import EndOfInput, InputBatch, Link
-from rp_connect.kafka._config import KEY, TOMBSTONE, input_config
+from rp_connect.kafka._config import KEY, NOT_HEADERS, OFFSET, PARTITION, TOMBSTONE, TOPIC, input_config
 from rp_connect.kafka._librdkafka import parse
-from rp_connect.kafka._record import NOT_HEADERS, OFFSET, PARTITION, TOPIC, DecodeError, Record, as_bytes
+from rp_connect.kafka._record import DecodeError, Record, as_bytes
 
 logger = logging.getLogger("rp_connect.kafka")
 
@@ -52,7 +52,8 @@ class _Fetched:
 class EasyConsumer:
     """Reads topics as a member of a consumer group, with `bytes` or `None` keys and values.
 
-    `offset` is where to start in a partition that has no committed offset: `latest` (the default) or `earliest`.
+    `offset` is where to start in a partition that has no committed offset, or one that is outside the log: `latest`
+    or `earliest`. The default is `latest`, but with `loop=False`, where that could read nothing, it is `earliest`.
     `topic_config` and `kafka_conf` take librdkafka's settings, and win over the other arguments.
     """
 
@@ -83,6 +84,7 @@ class EasyConsumer:
         )
         if not self._config["redpanda"]["consumer_group"]:
             raise ValueError("consumer_group is empty: without a group, nothing that is read could be committed")
+        self._offset_given = bool(offset) or "auto.offset.reset" in parse(conf)
         self._stopping = False
         self._finished = False
 
@@ -158,7 +160,10 @@ class EasyConsumer:
     ) -> Generator[tuple[_Fetched, int, int], None, None]:
         """Join the group, and give runs of records. A run counts as done when the generator is resumed."""
         self._finished = False
-        config = self._config | {"redpanda": self._config["redpanda"] | {"stop_at_end": not loop}}
+        fields = self._config["redpanda"] | {"stop_at_end": not loop}
+        if not loop and not self._offset_given:
+            fields["start_offset"] = "earliest"
+        config = self._config | {"redpanda": fields}
         avro = "processors" in config
         metadata = whole_records or [KEY, TOMBSTONE, *((TOPIC, PARTITION, OFFSET) if avro else ())]
         try:

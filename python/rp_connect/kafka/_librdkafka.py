@@ -67,7 +67,6 @@ _ALIASES = {
     "compression.codec": "compression.type",
     "delivery.timeout.ms": "message.timeout.ms",
     "sasl.mechanisms": "sasl.mechanism",
-    "auto.commit.enable": "enable.auto.commit",
 }
 
 # Settings that are read together, or by the classes.
@@ -92,7 +91,8 @@ _COMBINED: dict[str, Callable[[Any], Any]] = {
     "schema.registry.ssl.key.location": str,
 }
 
-# These tune librdkafka's own queues, sockets and polling, which do not exist here.
+# These tune librdkafka's own queues, sockets and polling, which do not exist here. `auto.commit.enable` is not
+# `enable.auto.commit`: only librdkafka's legacy consumer, which has no groups, heeds it.
 _IGNORED_PREFIXES = ("queue.buffering.", "queued.", "api.version.", "socket.", "log.")
 _IGNORED = {
     "debug",
@@ -100,6 +100,7 @@ _IGNORED = {
     "log_level",
     "schema.registry.basic.auth.credentials.source",
     "offset.store.method",
+    "auto.commit.enable",
     "broker.version.fallback",
     "enable.partition.eof",
     "linger.ms",

@@ -2,13 +2,9 @@
 
 from typing import Any
 
-from rp_connect.kafka._config import KEY, TOMBSTONE
+from rp_connect.kafka._config import OFFSET, PARTITION, TIMESTAMP, TIMESTAMP_TYPE, TOPIC
 
-TOPIC, PARTITION, OFFSET = "kafka_topic", "kafka_partition", "kafka_offset"
-
-_TIMESTAMP = "kafka_timestamp_ms"
-_CREATE_TIME = 1
-NOT_HEADERS = frozenset({KEY, TOMBSTONE, TOPIC, PARTITION, OFFSET, _TIMESTAMP, "kafka_timestamp_unix", "kafka_lag"})
+_CREATE_TIME, _LOG_APPEND_TIME = 1, 2
 
 
 class DecodeError(ValueError):
@@ -42,13 +38,16 @@ class Record:
         return int(self._metadata[OFFSET])
 
     def timestamp(self) -> tuple[int, int]:
-        """Return 1, which stands for the time of creation, and the milliseconds since 1970."""
-        return _CREATE_TIME, self._metadata[_TIMESTAMP]
+        """Return 1 if the producer set the time, or 2 if the broker did, and the milliseconds since 1970."""
+        return _LOG_APPEND_TIME if TIMESTAMP_TYPE in self._metadata else _CREATE_TIME, self._metadata[TIMESTAMP]
 
     def headers(self) -> list[tuple[str, bytes | None]] | None:
-        """Return the headers, sorted by name, or `None` if there are none. A repeated name has its last value."""
-        names = sorted(self._metadata.keys() - self._not_headers, key=str)
-        return [(name, as_bytes(self._metadata[name])) for name in names] or None
+        """Return the headers, sorted by name, or `None` if there are none. Those of one name keep their order."""
+        headers: list[tuple[str, bytes | None]] = []
+        for name in sorted(self._metadata.keys() - self._not_headers, key=str):
+            values = self._metadata[name]
+            headers += [(name, as_bytes(value)) for value in (values if isinstance(values, list) else [values])]
+        return headers or None
 
     def error(self) -> DecodeError | None:
         """Return why the record could not be decoded. Only `on_error` is given such a record."""

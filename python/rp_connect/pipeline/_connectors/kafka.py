@@ -1,15 +1,16 @@
 """Shorthands for the engine's Kafka components."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import copy
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rp_connect.pipeline._calls import AWAITABLE
 from rp_connect.pipeline._connectors.engine import CONNECT_TIMEOUT, TOMBSTONE, Ack, Columns, Input, Output
 from rp_connect.pipeline._errors import ConfigurationError, require_callable, require_count
 from rp_connect.pipeline._parts import Records
 
-# Any name that does not start with `kafka_`. The engine's regular expressions have no look-ahead.
-_HEADER_NAMES = "^([^k]|k($|[^a])|ka($|[^f])|kaf($|[^k])|kafk($|[^a])|kafka($|[^_]))"
+if TYPE_CHECKING:
+    from rp_connect._message import Message
 
 
 class KafkaSource(Input):
@@ -60,7 +61,8 @@ class KafkaSource(Input):
 class KafkaSink(Output):
     """Writes to a topic, in order: JSON, or Avro if given `registry_url`. `None` is a tombstone.
 
-    `key` makes a record's key. Without it a `Message` keeps its `kafka_key`; its other metadata become headers.
+    `key` makes a record's key. Without it a `Message` keeps its `kafka_key`; its other metadata become headers: a
+    null one for `None`, and one for each item of a list.
     `value_schema` is registered; without it the latest of `<topic>-value` is used.
     """
 
@@ -75,7 +77,7 @@ class KafkaSink(Output):
         kafka_conf: Mapping[str, Any] | None = None,
         connect_timeout: float | None = CONNECT_TIMEOUT,
     ) -> None:
-        from rp_connect.kafka._config import output_config
+        from rp_connect.kafka._config import NOT_HEADERS, output_config
 
         if key is not None:
             require_callable(key=key)
@@ -87,12 +89,13 @@ class KafkaSink(Output):
             )
         except ValueError as error:
             raise ConfigurationError(f"KafkaSink: {error}") from error
-        config["redpanda"]["metadata"] = {"include_patterns": [_HEADER_NAMES]}
+        config["redpanda"]["metadata"] = {"include_patterns": [f"^{_any_text_but(NOT_HEADERS)}"]}
         super().__init__(config, connect_timeout=connect_timeout)
         self.typed = bool(registry_url)
         self._key = key
 
     async def to_messages(self, records: Records) -> tuple[Records, Columns | None]:
+        from rp_connect._message import Message
         from rp_connect._runtime.values import to_content
         from rp_connect.kafka._config import KEY
 
@@ -100,7 +103,31 @@ class KafkaSink(Output):
         if self._key is not None:
             keys = [await key if AWAITABLE[type(key := self._key(record))] else key for record in records]
             columns[KEY] = [None if key is None else to_content(key) for key in keys]
-        if type(None) in set(map(type, records)):
+        kinds = set(map(type, records))
+        if Message in kinds:
+            records = [_with_null_headers(record) if type(record) is Message else record for record in records]
+        if type(None) in kinds:
             columns[TOMBSTONE] = [True if record is None else None for record in records]
             records = [b"" if record is None else record for record in records]
         return records, columns
+
+
+def _with_null_headers(message: "Message") -> "Message":
+    """Put each `None` of the metadata in a list. Alone, it tells the engine that there is no such metadata."""
+    if type(None) not in map(type, message.metadata.values()):
+        return message
+    from rp_connect.kafka._config import NOT_HEADERS
+
+    message = copy.copy(message)
+    message.metadata = {
+        name: [None] if value is None and name not in NOT_HEADERS else value for name, value in message.metadata.items()
+    }
+    return message
+
+
+def _any_text_but(names: Collection[str]) -> str:
+    """Return a pattern for the start of any text that is none of `names`. The engine's patterns have no look-ahead."""
+    firsts = sorted({name[0] for name in names if name})
+    options = [f"[^{''.join(firsts)}]" if firsts else "(?s:.)", *([] if "" in names else ["$"])]
+    options += [first + _any_text_but([name[1:] for name in names if name.startswith(first)]) for first in firsts]
+    return f"(?:{'|'.join(options)})"
