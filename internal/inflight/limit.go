@@ -25,7 +25,7 @@ type Limit struct {
 	byPace      int
 	messageSize int
 
-	// lastSlow is the last round trip that took longer than Target, and was unlike the one before it in size.
+	// lastSlow is the last round trip that took over half of Target, and was unlike the one before it in size.
 	lastSlow roundTrip
 	// fixedness is above zero if most of the time of slow round trips has not depended on their size.
 	fixedness float64
@@ -75,13 +75,16 @@ func (l *Limit) NoteHeld(count int, took time.Duration) {
 // An output may take longer than Target however few messages it gets, and then fewer would only lower its throughput. So
 // slow round trips of different sizes are compared, and the limit grows while most of their time is fixed.
 func (l *Limit) NoteRoundTrip(count int, took time.Duration) {
-	if took <= l.Target {
+	if took <= l.Target/2 { // Above that, a few messages that take a fixed time would never become more.
 		l.NotePace(count, took)
 		return
 	}
 	l.compare(roundTrip{count, took})
 	if l.fixedness <= 0 && count > 1 {
 		l.NotePace(count, took)
+		if took <= l.Target { // Rounding must not keep it from trying a size that would show a fixed time.
+			l.byPace = max(l.byPace, min(count+1, l.Most))
+		}
 	} else {
 		l.byPace = min(max(l.byPace, 2*count), l.Most)
 	}

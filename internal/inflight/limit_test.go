@@ -42,6 +42,7 @@ func TestRoundTripsFindTheSizeThatSuitsEachOutput(t *testing.T) {
 		{"unevenly slow for each message", jittered(each(50 * time.Millisecond)), 10, 40},
 		{"very slow for each message", each(5 * time.Second), 1, 2},
 		{"slow for each batch", fixed, 2500, 4000},
+		{"nearly slow for each batch", func(int) time.Duration { return 700 * time.Millisecond }, 2500, 4000},
 		{"unevenly slow for each batch", jittered(fixed), 2000, 4000},
 		{"slow for a batch with a rare message", func(count int) time.Duration {
 			if random.Float64() < math.Pow(0.99, float64(count)) {
