@@ -27,6 +27,14 @@ func Standalone(resources *service.Resources, input enginefix.Input) (context.Co
 	return s.ctx, s.abandon
 }
 
+// DrainStandalone has such an input take no more data. It returns once our own inputs in it have given what they hold.
+func DrainStandalone(resources *service.Resources) {
+	s := sharedStream(resources)
+	s.isAwaited.Store(true)
+	s.stop()
+	s.giving.Wait()
+}
+
 func (in streamInput) Run(ctx context.Context, send enginefix.Send) {
 	if !in.stream.plan.HasBuffer() {
 		send = in.stream.intoPipeline(send)

@@ -20,6 +20,6 @@ func Transient(err error) error { return transientError{err} }
 // does not count towards `max_attempts`, and the messages are replayed in smaller groups.
 func Shared(err error) error { return sharedError{err} }
 
-// Fatal marks an error that no retry can cure, and that makes `run` exit with 1. From an input's ReadBatch, it ends the
-// stream once the earlier messages are delivered. From an output's WriteBatch, it ends the stream at once.
+// Fatal marks an error that no retry can cure, and that makes `run` exit with 1. From an input's Connect or ReadBatch, it
+// ends the stream once the earlier messages are delivered. From an output's WriteBatch, it ends the stream at once.
 func Fatal(err error) error { return fatalError{err} }

@@ -29,6 +29,12 @@ type Outcome struct {
 	Cause error
 }
 
+// IsTransient reports whether the last rejection was not the message's fault.
+func (o Outcome) IsTransient() bool {
+	rejected, ok := errors.AsType[*rejection](o.Cause)
+	return ok && rejected.blame == transient
+}
+
 // incompleteError is how a batch is acknowledged unless all of it was delivered.
 type incompleteError struct{ outcomes []Outcome }
 

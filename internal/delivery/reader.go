@@ -38,6 +38,7 @@ func newReader(input service.BatchInput, resources *service.Resources, rules Rul
 	r := &reader{input: input, rules: rules, resources: resources, stream: streamOf(resources)}
 	r.stopped, r.stop = context.WithCancel(context.Background())
 	r.setConnection(false, nil)
+	r.stream.giving.Add(1)
 	return r
 }
 
@@ -71,6 +72,7 @@ func (r *reader) Run(ctx context.Context, send enginefix.Send) {
 		r.read(ctx, send, &pending)
 	}
 	r.hasRunOut.Store(true)
+	r.stream.giving.Done()
 	pending.Wait()
 	_ = r.input.Close(context.Background()) // An input reports its own failure to close.
 	r.setConnection(false, nil)
@@ -92,7 +94,13 @@ func (r *reader) pause(delays backoff.BackOff) {
 // connect tries until it succeeds, and reports false if the input ends first.
 func (r *reader) connect() bool {
 	for delays := retryDelays(); ; r.pause(delays) {
-		switch err := r.connectOnce(); {
+		err := r.connectOnce()
+		_, isFatal := errors.AsType[fatalError](err)
+		switch {
+		case isFatal:
+			r.setConnection(false, err)
+			r.stream.failWith(r.resources.Logger(), err)
+			return false
 		case err == nil:
 			r.resources.Metrics().NewCounter("input_connection_up").Incr(1)
 			r.setConnection(true, nil)
@@ -108,14 +116,20 @@ func (r *reader) connect() bool {
 }
 
 func (r *reader) connectOnce() error {
-	if r.rules.Drain != nil { // Such an input connects at once, and may begin to take data as it does.
-		r.mutex.Lock()
-		defer r.mutex.Unlock()
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.reading = false; r.stopped.Err() != nil {
+		return r.stopped.Err()
 	}
-	if err := r.stopped.Err(); err != nil {
-		return err
+	// A stop waits for an input that connects at once, and may take data as it does. A queue's broker may be slow to answer.
+	mayBeSlow := r.rules.Drain == nil || r.rules.Redelivers
+	if mayBeSlow {
+		r.mutex.Unlock()
 	}
 	err := r.input.Connect(r.stopped)
+	if mayBeSlow {
+		r.mutex.Lock()
+	}
 	r.reading = err == nil
 	return err
 }

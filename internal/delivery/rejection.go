@@ -76,9 +76,14 @@ func rejectEach(messages service.MessageBatch, r rejection) {
 	}
 }
 
-// Reject records that a message was rejected alone. The batch that it came in must then be acknowledged with an error.
+// Reject records that a message was rejected alone, or for a Transient cause. The batch that it came in must then be
+// acknowledged with an error.
 func Reject(message *service.Message, cause error) {
-	reject(message, rejection{cause: cause, blame: alone})
+	blame := alone
+	if _, isMarked := errors.AsType[transientError](cause); isMarked {
+		blame = transient
+	}
+	reject(message, rejection{cause: cause, blame: blame})
 }
 
 // recordRejection records an output's error on the messages that it is about: those that it names, or else all.

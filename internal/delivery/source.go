@@ -165,6 +165,7 @@ func (s *source) Stop() {
 	}
 	// A stream that stops itself, on a failure or by `read_until`, keeps nobody waiting.
 	isUnhurried := s.stream.failed.Load() && s.stream.shared != nil || s.place.IsInside("read_until") && !s.stream.stopping.Load()
+	isUnhurried = isUnhurried || s.stream.isAwaited.Load()
 	isSignalled := lifecycle.Signalled()
 	isReloaded := !isSignalled && !isUnhurried
 	patience := lifecycle.DrainTime()

@@ -42,6 +42,10 @@ type stream struct {
 	unused []enginefix.Close // What closes its components, until the stream is whole.
 
 	stopping, failed atomic.Bool
+	// giving counts its readers that have not run out.
+	giving sync.WaitGroup
+	// isAwaited is true if a program is draining it, and decides itself when to give up.
+	isAwaited atomic.Bool
 }
 
 type (

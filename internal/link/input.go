@@ -2,7 +2,6 @@ package link
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -30,18 +29,19 @@ type received struct {
 }
 
 type input struct {
-	engine   enginefix.Input
-	abandon  context.CancelFunc
-	closed   chan struct{}
-	failures *readFailures
+	engine    enginefix.Input
+	resources *service.Resources
+	abandon   context.CancelFunc
+	closed    chan struct{}
+	failures  *readFailures
 
-	mu              sync.Mutex
-	changed         sync.Cond
-	waiting         []received
-	messages, bytes int // in waiting
-	started, ended  bool
-	unsettled       map[int64][]received
-	lastNumber      int64
+	mu                      sync.Mutex
+	changed                 sync.Cond
+	waiting                 []received
+	messages, bytes         int // in waiting
+	started, drained, ended bool
+	unsettled               map[int64][]received
+	lastNumber              int64
 
 	readAhead inflight.Limit
 	// These describe the last read, until Python comes back for the next.
@@ -51,7 +51,10 @@ type input struct {
 
 func newInput(engine enginefix.Input, resources *service.Resources, failures *readFailures) *input {
 	ctx, abandon := delivery.Standalone(resources, engine)
-	in := &input{engine: engine, abandon: abandon, closed: make(chan struct{}), failures: failures, unsettled: map[int64][]received{}}
+	in := &input{
+		engine: engine, resources: resources, abandon: abandon, closed: make(chan struct{}), failures: failures,
+		unsettled: map[int64][]received{},
+	}
 	in.changed.L = &in.mu
 	in.readAhead = inflight.Limit{Target: readAheadTime, Most: readAheadMessages}
 	failures.watch(in.wake)
@@ -94,6 +97,15 @@ func (in *input) end() {
 	in.changed.Broadcast()
 }
 
+// drain has the input take no more data, and reads end once they have given the rest. What they gave can still be settled.
+func (in *input) drain() {
+	delivery.DrainStandalone(in.resources)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.drained = true
+	in.changed.Broadcast()
+}
+
 func (in *input) wake() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -101,14 +113,17 @@ func (in *input) wake() {
 }
 
 // read waits for messages, and returns all that have arrived under a number for settle, or nil at the end.
-func (in *input) read() (int64, service.MessageBatch, error) {
-	for _, d := range in.finishLastRead() {
-		delivery.Hold(d.Messages, func() {}) // Only the program knows when it has gathered enough.
+// A program that gathers may be keeping earlier reads unsettled until more has come.
+func (in *input) read(gathers bool) (int64, service.MessageBatch, error) {
+	if kept := in.finishLastRead(); gathers {
+		for _, d := range kept {
+			delivery.Hold(d.Messages, func() {}) // Only the program knows when it has gathered enough.
+		}
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for len(in.waiting) == 0 {
-		if err := in.failures.err(); in.ended || err != nil {
+		if err := in.failures.err(); in.ended || in.drained || err != nil {
 			return 0, nil, err
 		}
 		in.changed.Wait()
@@ -140,7 +155,7 @@ func (in *input) finishLastRead() []received {
 
 // settle rejects the messages of one read that failures names by index, and acknowledges the others.
 // It leaves for a later call any of the engine's batches that is not wholly among the first upTo messages.
-func (in *input) settle(number int64, failures map[int]string, upTo int) {
+func (in *input) settle(number int64, failures map[int]error, upTo int) {
 	in.mu.Lock()
 	batches := in.unsettled[number]
 	delete(in.unsettled, number)
@@ -153,7 +168,7 @@ func (in *input) settle(number int64, failures map[int]string, upTo int) {
 		var err error
 		for i, message := range d.Messages {
 			if cause, failed := failures[d.first+i]; failed {
-				err = errors.New(cause)
+				err = cause
 				delivery.Reject(message, err)
 			}
 		}

@@ -1,11 +1,13 @@
 package link
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 	"github.com/rp-connect-python/rp-connect-python/internal/frame"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
@@ -14,24 +16,31 @@ import (
 // largeWrite is the number of messages that is worth more than one core.
 const largeWrite = 100
 
-// handleInput answers ("read", handle) with (number, batch). It takes ("settle", handle, number, failures, upTo)
-// and ("progress", handle, number, count).
+// handleInput answers ("read", handle, gathers) with (number, batch). It takes ("drain", handle), ("progress", handle,
+// number, count) and ("settle", handle, number, failures, upTo), where a failure is (index, text, isTransient).
 func (s *server) handleInput(id uint32, in *input, needs frame.Needs, request frame.Tuple) error {
 	switch frame.Item[string](request, 0) {
+	case "drain":
+		go in.drain()
+		return nil
 	case "progress":
 		in.progress(frame.Item[int64](request, 2), int(frame.Item[int64](request, 3)))
 		return nil
 	case "settle":
-		failures := map[int]string{}
+		failures := map[int]error{}
 		for _, item := range frame.Item[[]any](request, 3) {
 			failure, _ := item.(frame.Tuple)
-			failures[int(frame.Item[int64](failure, 0))] = frame.Item[string](failure, 1)
+			cause := errors.New(frame.Item[string](failure, 1))
+			if frame.Item[bool](failure, 2) {
+				cause = delivery.Transient(cause)
+			}
+			failures[int(frame.Item[int64](failure, 0))] = cause
 		}
 		in.settle(frame.Item[int64](request, 2), failures, int(frame.Item[int64](request, 4)))
 		return nil
 	}
 	go func() {
-		number, batch, err := in.read()
+		number, batch, err := in.read(frame.Item[bool](request, 2))
 		if err != nil {
 			s.fail(id, failedConnect, err)
 			return

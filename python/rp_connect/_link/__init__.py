@@ -15,7 +15,7 @@ Everything may be called from any thread. Under asyncio, open and close in `asyn
 and await `asyncio.wrap_future(component.submit(...))`; `submit`, `ack` and `nack` never wait for a component.
 """
 
-from rp_connect._link.batch import Batch, InputBatch
+from rp_connect._link.batch import Batch, InputBatch, Transient
 from rp_connect._link.components import Input, Output, Processor
 from rp_connect._link.errors import ConfigError, ConnectError, EndOfInput, EngineExited, LinkError, WriteError
 from rp_connect._link.link import Link
@@ -32,5 +32,6 @@ __all__ = [
     "LinkError",
     "Output",
     "Processor",
+    "Transient",
     "WriteError",
 ]

@@ -68,6 +68,10 @@ class ProcessedBatch(Batch):
         """By the index of a flagged message, that of the one sent from which it came, if that is known."""
 
 
+class Transient(Exception):
+    """A failure that is not its message's fault, such as an outage."""
+
+
 class InputBatch(Batch):
     """A batch that awaits its outcome. Only the first `ack`, `nack` or `settle` counts."""
 
@@ -104,7 +108,7 @@ class InputBatch(Batch):
         for index in failures:
             if not 0 <= index < len(self):
                 raise IndexError(f"no message {index} in a batch of {len(self)}")
-        rejections = [(int(index), f"{error}") for index, error in failures.items()]
+        rejections = [(int(index), f"{error}", isinstance(error, Transient)) for index, error in failures.items()]
         self._settle(rejections, len(self) if up_to is None else up_to)
 
 

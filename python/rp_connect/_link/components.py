@@ -67,6 +67,8 @@ class Input(_Connected):
 
     def __init__(self, child: Child, handle: int) -> None:
         super().__init__(child, handle)
+        self.gathers = True
+        """Whether a batch may await its outcome until more have come. If so, a broker's input reads on past it."""
         self._lock = threading.Lock()
         self._wakers: set[Callable[[], object]] = set()
         self._next = self._request()
@@ -97,6 +99,10 @@ class Input(_Connected):
         finally:
             self._wakers.discard(wake)
 
+    def drain(self) -> None:
+        """Have a queue's input fetch no more, so that reading ends once it has given what it has fetched."""
+        self._child.notify("drain", self._handle)
+
     def __iter__(self) -> Iterator[InputBatch]:
         try:
             while True:
@@ -106,7 +112,7 @@ class Input(_Connected):
             return
 
     def _request(self) -> Future[Any]:
-        request = self._child.call("read", self._handle)
+        request = self._child.call("read", self._handle, self.gathers)
         request.add_done_callback(partial(_wake, self._wakers))
         return request
 
