@@ -21,7 +21,7 @@ class RabbitMQ:
 
     username = "tester"
     password = "correct horse/@$"
-    max_message_size = 1 << 20
+    max_message_size = 6 << 20
 
     def __init__(self):
         self._prefix = installation(CACHE / f"rabbitmq-{VERSION}", f"rabbitmq-server={VERSION}")
@@ -104,6 +104,22 @@ class RabbitMQ:
                 taken.append(reply[1:])
         return taken
 
+    def close_connections(self):
+        self._control("close_all_connections", "closed by a test")
+
+    @contextlib.contextmanager
+    def memory_alarm(self):
+        """Have the broker block its publishers, as it does when it is short of memory."""
+        self._control("set_vm_memory_high_watermark", "absolute", "1")
+        try:
+            yield
+        finally:
+            self._control("set_vm_memory_high_watermark", "0.6")
+
+    def _control(self, *arguments):
+        command = [self._prefix / "lib/rabbitmq/sbin/rabbitmqctl", *arguments]
+        subprocess.run(command, env=self._environment(), check=True, capture_output=True, timeout=START_TIMEOUT)
+
     def _has_started(self):
         log = self.process.output()
         assert self.process.poll() is None, f"RabbitMQ did not start:\n{log[-4000:]}{self.process.errors()[-4000:]}"
@@ -125,6 +141,9 @@ class RabbitMQ:
             "default_user": self.username,
             "default_pass": self.password,
             "max_message_size": self.max_message_size,
+            # RabbitMQ 4.3 refuses these by default.
+            "deprecated_features.permit.transient_nonexcl_queues": "false",
+            "deprecated_features.permit.global_qos": "false",
         }
         (self._folder / "rabbitmq.conf").write_text("".join(f"{name} = {value}\n" for name, value in settings.items()))
         (self._folder / "plugins").write_text("[].\n")

@@ -105,10 +105,11 @@ func dialerFromConfig(conf *service.ParsedConfig) (*dialer, error) {
 	return d, nil
 }
 
-func (d *dialer) dial(ctx context.Context) (*amqp091.Connection, error) {
+// dial takes a throttle for the connection, or nil.
+func (d *dialer) dial(ctx context.Context, t *throttle) (*amqp091.Connection, error) {
 	var failures []error
 	for _, b := range d.brokers {
-		conn, err := d.dialBroker(ctx, b)
+		conn, err := d.dialBroker(ctx, b, t)
 		if err == nil {
 			return conn, nil
 		}
@@ -117,7 +118,7 @@ func (d *dialer) dial(ctx context.Context) (*amqp091.Connection, error) {
 	return nil, errors.Join(failures...)
 }
 
-func (d *dialer) dialBroker(ctx context.Context, b broker) (*amqp091.Connection, error) {
+func (d *dialer) dialBroker(ctx context.Context, b broker, t *throttle) (*amqp091.Connection, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 
@@ -128,10 +129,14 @@ func (d *dialer) dialBroker(ctx context.Context, b broker) (*amqp091.Connection,
 		TLSClientConfig: d.tls.Clone(), // The library writes this broker's name into it.
 		Dial: func(network, address string) (net.Conn, error) {
 			socket, err := new(net.Dialer).DialContext(ctx, network, address)
-			if err == nil {
-				keepSocket = context.AfterFunc(ctx, func() { _ = socket.Close() })
+			if err != nil {
+				return nil, err
 			}
-			return socket, err
+			keepSocket = context.AfterFunc(ctx, func() { _ = socket.Close() })
+			if t != nil {
+				return throttledSocket{socket, t}, nil
+			}
+			return socket, nil
 		},
 	})
 	if err != nil && ctx.Err() != nil {

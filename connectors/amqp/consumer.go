@@ -1,180 +1,131 @@
 package amqp
 
 import (
-	"cmp"
-	"context"
-	"crypto/rand"
 	"fmt"
-	"sync"
+	"regexp"
+	"slices"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
-	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
+	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 )
 
 const (
-	maxBatch = 1000
 	// maxWaiting bounds the failed messages that may be passed over. Beyond it everything is failing, and reading on would not help.
 	maxWaiting = 10_000
+	// maxKept is how long a message is tried again without a return to its queue. By default the broker closes a channel
+	// that keeps one for 30 minutes.
+	maxKept = 15 * time.Minute
 )
 
-type binding struct{ exchange, key string }
-
-type queueConfig struct {
-	name                         string
-	declare, durable, autoDelete bool
-	arguments                    amqp091.Table
-	bindings                     []binding
-	consumerTag                  string
-	prefetch                     int
-}
-
-// consumer is the input's state for the life of one connection.
+// consumer reads a classic or a quorum queue, for the life of one session.
 type consumer struct {
-	conn    *amqp091.Connection
-	channel *amqp091.Channel
-	queue   queueConfig
-	ledger  *ledger
-	log     *service.Logger
+	*inbox
+	rejects []*regexp.Regexp
+	delays  *requeueDelays
 
-	arrived chan *amqp091.Delivery
-	lost    chan struct{} // Closed when no more can arrive or be settled.
-	close   func()
+	// The inbox's mutex guards the rest.
+	subscriptions
+	// These count the failed messages that wait for their next try and are passed over, and the bodies that are kept for it.
+	waiting, waitingBytes int
+	draining              bool
 }
 
-func startConsumer(conn *amqp091.Connection, q queueConfig, log *service.Logger) (*consumer, error) {
-	channel, err := conn.Channel()
-	if err != nil {
+func startConsumer(s *session, rejects []*regexp.Regexp, delays *requeueDelays) (*consumer, error) {
+	c := &consumer{inbox: newInbox(s), rejects: rejects, delays: delays}
+	c.changed, c.regulated, c.onChange = newSignal(), make(chan struct{}), c.noteChange
+	first, err := c.subscribeFor(c.pace.messages())
+	if brokerMentions(err, "rabbit_stream_queue") {
+		return nil, delivery.Fatal(fmt.Errorf("queue %q is a stream, which does not remember what has been read: "+
+			"set %s to say where to start, such as `first`", s.queue.name, fieldStreamOffset))
+	} else if err != nil {
 		return nil, err
 	}
-	if q.declare {
-		declared, err := channel.QueueDeclare(q.name, q.durable, q.autoDelete, false, false, q.arguments)
-		if err != nil {
-			return nil, fmt.Errorf("declaring queue %q: %w", q.name, err)
-		}
-		q.name = declared.Name // The broker names a queue that is declared without one.
-	}
-	for _, b := range q.bindings {
-		if err := channel.QueueBind(q.name, b.key, b.exchange, false, nil); err != nil {
-			return nil, fmt.Errorf("binding queue %q to exchange %q: %w", q.name, b.exchange, err)
-		}
-	}
-	if err := channel.Qos(q.prefetch, 0, false); err != nil {
-		return nil, fmt.Errorf("setting the prefetch count: %w", err)
-	}
-	q.consumerTag = cmp.Or(q.consumerTag, "rp-connect-python-"+rand.Text()[:8])
-
-	c := &consumer{
-		conn: conn, channel: channel, queue: q, log: log,
-		ledger:  newLedger(channel),
-		arrived: make(chan *amqp091.Delivery, maxBatch),
-		lost:    make(chan struct{}),
-	}
-	c.close = sync.OnceFunc(c.disconnect)
-	closed := channel.NotifyClose(make(chan *amqp091.Error, 1))
-	deliveries, err := c.subscribe(q.consumerTag)
-	if err != nil {
-		return nil, err
-	}
+	c.update(func() { c.current = first })
 	go func() {
-		defer c.close()
-		c.pump(deliveries)
-		c.logLoss(closed)
+		defer close(c.regulated)
+		c.regulate()
 	}()
 	return c, nil
 }
 
-func (c *consumer) subscribe(tag string) (<-chan amqp091.Delivery, error) {
-	deliveries, err := c.channel.Consume(c.queue.name, tag, false, false, false, false, nil)
-	if err != nil {
-		return nil, fmt.Errorf("consuming queue %q: %w", c.queue.name, err)
-	}
-	return deliveries, nil
-}
-
-// pump moves deliveries to c.arrived until the subscription ends.
-//
-// Messages that wait to be requeued use up the subscription's prefetch, and return to the head of the queue, so enough
-// of them would starve the rest. Prefetch cannot be raised on a live subscription, so a clogged one is replaced.
-func (c *consumer) pump(deliveries <-chan amqp091.Delivery) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	tag, renewals := c.queue.consumerTag, 0
-	var successor <-chan amqp091.Delivery
-	for {
-		select {
-		case d, open := <-deliveries:
-			if !open {
-				if deliveries, successor = successor, nil; deliveries == nil {
-					return
-				}
-				continue
-			}
-			c.ledger.record(d.DeliveryTag)
-			select {
-			case c.arrived <- &d:
-			case <-c.lost:
-				return
-			}
-		case <-ticker.C:
-			if successor != nil || !c.isClogged(tag) {
-				continue
-			}
-			renewals++
-			clogged := tag
-			tag = fmt.Sprintf("%s.%d", c.queue.consumerTag, renewals)
-			// Subscribing comes first, as a queue may be set to go with its last consumer.
-			var err error
-			if successor, err = c.subscribe(tag); err != nil || c.channel.Cancel(clogged, false) != nil {
-				return
-			}
+// settle takes the outcomes of a batch, which are nil if all of it was delivered.
+func (c *consumer) settle(b *batch, outcomes []delivery.Outcome) {
+	delivered := make([]uint64, 0, len(b.arrivals))
+	for i, a := range b.arrivals {
+		switch {
+		case outcomes == nil || outcomes[i].Fate == delivery.Delivered:
+			delivered = append(delivered, a.DeliveryTag)
+			c.delays.forget(&a.Delivery)
+		case outcomes[i].Fate != delivery.Rejected: // The broker requeues it when the channel closes.
+		case slices.ContainsFunc(c.rejects, func(pattern *regexp.Regexp) bool { return pattern.MatchString(outcomes[i].Cause.Error()) }):
+			c.delays.forget(&a.Delivery)
+			c.ledger.refuse(a.DeliveryTag, deadLetter)
+		default:
+			c.retryLater(a, outcomes[i].IsTransient())
 		}
 	}
+	c.ledger.acknowledge(delivered)
+	c.update(func() { c.advance(b, ended) })
 }
 
-func (c *consumer) isClogged(tag string) bool {
-	ofTag, total := c.ledger.countWaiting(tag)
-	return c.queue.prefetch > 1 && ofTag > c.queue.prefetch/2 && total < maxWaiting
-}
-
-func (c *consumer) logLoss(closed <-chan *amqp091.Error) {
-	select {
-	case reason := <-closed:
-		if reason != nil {
-			c.log.Warnf("Lost queue %q, and will reconnect: %v", c.queue.name, reason)
+// retryLater returns a message to its queue after a delay. But an outage must not use up a delivery limit, so if the queue
+// has counted the message's returns and the failure is not its fault, it stays here for its next try.
+func (c *consumer) retryLater(a *arrival, isTransient bool) {
+	if a.failingSince.IsZero() {
+		a.failingSince = time.Now()
+	}
+	var kept *arrival
+	size, tag, from, how := 0, a.DeliveryTag, a.from, requeueFailed
+	if isTransient {
+		if how = requeueBlameless; a.Redelivered && a.Headers[headerDeliveryCount] != nil && time.Since(a.failingSince) < maxKept {
+			kept, size = a, len(a.Body)
 		}
-	case <-c.lost:
-	default:
-		c.log.Warnf("The broker cancelled the consumer of queue %q, as it does when a queue is deleted; will reconnect", c.queue.name)
 	}
+	count := func(change int) {
+		c.waiting, c.waitingBytes, from.setAside = c.waiting+change, c.waitingBytes+change*size, from.setAside+change
+	}
+	isPassedOver := false
+	c.update(func() {
+		if isPassedOver = c.queue.prefetch != 1 && c.waiting < maxWaiting && c.waitingBytes < maxBytes; isPassedOver {
+			count(1)
+		}
+	})
+	time.AfterFunc(c.delays.next(&a.Delivery), func() {
+		if kept == nil {
+			c.ledger.refuse(tag, how)
+		}
+		c.update(func() {
+			if isPassedOver {
+				count(-1)
+			}
+			if kept != nil && !c.draining {
+				c.add(kept)
+			}
+		})
+	})
 }
 
-// receive waits for a delivery, and returns it with those that have arrived behind it.
-func (c *consumer) receive(ctx context.Context) ([]*amqp091.Delivery, error) {
-	var first *amqp091.Delivery
-	select {
-	case first = <-c.arrived:
-	case <-c.lost:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if first == nil || c.channel.IsClosed() {
-		return nil, service.ErrNotConnected // What had arrived is back in the queue.
-	}
-	deliveries := make([]*amqp091.Delivery, min(1+len(c.arrived), max(1, c.ledger.pace())))
-	deliveries[0] = first
-	for i := 1; i < len(deliveries); i++ {
-		deliveries[i] = <-c.arrived
-	}
-	return deliveries, nil
+// drain takes no more from the broker, and has receive end once it has given what has arrived. A quorum queue would count
+// that against its delivery limit if it went back. It goes back all the same if the pipeline has suddenly become slow.
+func (c *consumer) drain() {
+	c.update(func() { c.draining = true })
+	time.AfterFunc(lifecycle.DrainTime()/3, c.giveUp)
 }
 
-func (c *consumer) disconnect() {
-	close(c.lost)
-	// The broker answers a channel's close only after the acknowledgements before it, so none is dropped.
-	impatient := time.AfterFunc(closeTimeout, func() { hangUp(c.conn) })
+// giveUp leaves all that the pipeline has not taken to the broker.
+func (c *consumer) giveUp() {
+	c.update(func() { c.arrived, c.draining, c.isLast, c.hasGivenUp = nil, true, true, true })
+	c.throttle.disable()
+}
+
+// stop closes the session. The last acknowledgements would make room for more messages, so the subscription ends first.
+func (c *consumer) stop() {
+	c.giveUp()
+	impatient := time.AfterFunc(closeTimeout, c.close)
 	defer impatient.Stop()
-	c.ledger.flush()
-	_ = c.channel.Close()
-	hangUp(c.conn)
+	<-c.regulated // The library would mix up the answers to two calls at once.
+	c.ledger.pause()
+	c.cancel(c.current, true)
+	c.close()
 }

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"sync/atomic"
+	"sync"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
@@ -21,6 +20,7 @@ const (
 	fieldBindingsDeclare = "bindings_declare"
 	fieldConsumerTag     = "consumer_tag"
 	fieldPrefetchCount   = "prefetch_count"
+	fieldStreamOffset    = "stream_offset"
 	fieldRejectPatterns  = "nack_reject_patterns"
 )
 
@@ -32,9 +32,11 @@ func inputSpec() *service.ConfigSpec {
 A message is acknowledged once it is delivered, so none is lost when the broker restarts or the pipeline is killed; some may come twice.
 One that is not delivered goes back to the queue after a delay, which doubles from 0.1 to 30 seconds while that message keeps failing.
 
-A batch is whatever has arrived, up to what the pipeline has lately finished in a second or two, so slow work is acknowledged message by message.
+The input starts with one message, and then fetches ahead what the pipeline finishes in about a second, up to 1,000 messages or 16 MiB.
+Messages that a `+"`batching`"+` policy or a window holds are not counted. A batch is whatever has arrived. A stop finishes what has been fetched.
 
-Headers become metadata under their own names, with their types. These are added, where set: `+
+Headers become metadata under their own names, with their types, except that `+"`CC` becomes `amqp_cc`"+`, so that an output does not route by it again.
+These are added, where set: `+
 			"`amqp_exchange`, `amqp_routing_key`, `amqp_redelivered`, `amqp_delivery_tag`, `amqp_consumer_tag`, `amqp_delivery_mode`, "+
 			"`amqp_content_type`, `amqp_content_encoding`, `amqp_correlation_id`, `amqp_reply_to`, `amqp_message_id`, `amqp_priority`, "+
 			"`amqp_expiration`, `amqp_timestamp`, `amqp_type`, `amqp_user_id` and `amqp_app_id`.").
@@ -43,7 +45,10 @@ Headers become metadata under their own names, with their types. These are added
 			service.NewStringField(fieldQueue).Description("The queue to consume.").Example("samples"),
 			service.NewObjectField(fieldQueueDeclare,
 				service.NewBoolField(fieldEnabled).Description("Whether to declare the queue.").Example(true).Default(false),
-				service.NewBoolField(fieldDurable).Description("Whether the queue outlives a restart of the broker.").Example(false).Default(true),
+				service.NewBoolField(fieldDurable).
+					Description("Whether the queue outlives a restart of the broker. Where the broker allows only durable queues, "+
+						"as RabbitMQ 4.3 does by default, the input warns and declares a durable one.").
+					Example(false).Default(true),
 				service.NewBoolField(fieldAutoDelete).Description("Whether the queue goes with its last consumer.").Example(true).Default(false),
 				argumentsField("queue", map[string]any{"x-queue-type": "quorum", "x-dead-letter-exchange": "dead-letters"}),
 			).Description("Creates the queue if it is missing, and checks its settings if it is not."),
@@ -53,13 +58,18 @@ Headers become metadata under their own names, with their types. These are added
 			).Description("Binds the queue to exchanges.").
 				Example([]any{map[string]any{fieldExchange: "lab", fieldKey: "sample.*"}}).Default([]any{}),
 			service.NewStringField(fieldConsumerTag).
-				Description("The consumer's name on the broker. If empty, one is made up.").Example("billing-1").Default(""),
+				Description("The consumer's name on the broker, which gains a number each time the prefetch changes. If empty, one is made up.").
+				Example("billing-1").Default(""),
 			service.NewIntField(fieldPrefetchCount).
-				Description("How many messages the broker may send ahead of their acknowledgements; 0 is no limit. Lower it to share slow work "+
-					"among several consumers. Up to 10,000 messages that wait to be requeued are not counted, so the rest keep flowing; "+
-					"but 1 keeps the queue's strict order.").
-				Example(10).Default(500).
+				Description("A ceiling on the messages that are fetched ahead of their acknowledgements, held ones included; 0 is none. "+
+					"Up to 10,000 messages that wait to be requeued are not counted, so the rest keep flowing; but 1 keeps the queue's strict order.").
+				Example(10).Default(0).
 				LintRule(`root = if this < 0 || this > 65535 { "must be from 0 to 65535" }`),
+			service.NewStringField(fieldStreamOffset).
+				Description("Where each run starts, if the queue is a stream: `first`, `last` (its last chunk), `next`, an offset, an RFC 3339 time, "+
+					"or an age such as `12h` or `7D`. A stream is refused without it. Each message's offset is in its metadata, as `x-stream-offset`. "+
+					"A stream takes no message back, so the input itself replays one that is rejected.").
+				Example("first").Default(""),
 			service.NewStringListField(fieldRejectPatterns).
 				Description("Regular expressions. A message whose error matches one is rejected without requeue: "+
 					"the queue's dead-letter exchange gets it, and if there is none the broker drops it.").
@@ -88,17 +98,33 @@ func init() {
 			if err != nil {
 				return nil, err
 			}
-			return delivery.Adopt(in, res, delivery.Rules{Replay: true, Redelivers: true, Place: in.placeOf}), nil
+			return delivery.Adopt(in, res, delivery.Rules{
+				Replay: true, Redelivers: in.offset == nil, Rewinds: in.offset != nil && in.offset != "next" && in.offset != "last",
+				Place: in.placeOf, Drain: in.drain, OnHold: noteHold,
+			}), nil
 		})
 }
 
+// receiver is a consumer or a streamReader.
+type receiver interface {
+	receive(context.Context) (*batch, error)
+	hold(*batch)
+	settle(*batch, []delivery.Outcome)
+	drain()
+	stop()
+}
+
 type input struct {
-	dialer   *dialer
-	queue    queueConfig
-	rejects  []*regexp.Regexp
-	delays   *requeueDelays
-	log      *service.Logger
-	consumer atomic.Pointer[consumer]
+	dialer  *dialer
+	queue   queueConfig
+	offset  any // Nil unless the queue is a stream.
+	rejects []*regexp.Regexp
+	delays  *requeueDelays
+	log     *service.Logger
+
+	mu       sync.Mutex
+	receiver receiver
+	draining bool
 }
 
 func newInput(conf *service.ParsedConfig, log *service.Logger) (*input, error) {
@@ -121,7 +147,15 @@ func newInput(conf *service.ParsedConfig, log *service.Logger) (*input, error) {
 		}
 		in.rejects = append(in.rejects, reject)
 	}
-	return in, nil
+	offset, err := conf.FieldString(fieldStreamOffset)
+	if err != nil || offset == "" {
+		return in, err
+	}
+	if len(patterns) > 0 {
+		return nil, fmt.Errorf("%s cannot be used with %s, as a stream has no dead letters: use on_error", fieldRejectPatterns, fieldStreamOffset)
+	}
+	in.offset, err = parseStreamOffset(offset)
+	return in, err
 }
 
 func queueFromConfig(conf *service.ParsedConfig) (q queueConfig, err error) {
@@ -155,71 +189,99 @@ func queueFromConfig(conf *service.ParsedConfig) (q queueConfig, err error) {
 }
 
 func (in *input) Connect(ctx context.Context) error {
-	conn, err := in.dialer.dial(ctx)
+	if _, isDraining := in.state(); isDraining {
+		return service.ErrEndOfInput
+	}
+	r, err := in.connect(ctx)
+	if !in.queue.durable && brokerMentions(err, "transient_nonexcl_queues") {
+		in.log.Warnf("The broker allows no queue that is not durable, so queue %q will be durable", in.queue.name)
+		in.queue.durable = true
+		r, err = in.connect(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	c, err := startConsumer(conn, in.queue, in.log)
-	if err != nil {
-		hangUp(conn)
-		return err
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.receiver = r; in.draining {
+		r.drain()
 	}
-	in.consumer.Store(c)
 	return nil
 }
 
-func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
-	c := in.consumer.Load()
-	deliveries, err := c.receive(ctx)
+func (in *input) connect(ctx context.Context) (r receiver, err error) {
+	t := &throttle{}
+	conn, err := in.dialer.dial(ctx, t)
 	if err != nil {
+		return nil, err
+	}
+	s, err := openSession(conn, t, in.queue, in.log)
+	switch {
+	case err != nil:
+	case in.offset != nil:
+		r, err = startStreamReader(s, &in.offset)
+	default:
+		r, err = startConsumer(s, in.rejects, in.delays)
+	}
+	if err != nil {
+		hangUp(conn)
+	}
+	return r, err
+}
+
+func (in *input) state() (r receiver, isDraining bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.receiver, in.draining
+}
+
+// holdKey leads from the first message of a batch to the function that notes its being held.
+type holdKey struct{}
+
+func noteHold(first *service.Message, _ func()) {
+	if hold, ok := first.Context().Value(holdKey{}).(func()); ok {
+		hold()
+	}
+}
+
+func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
+	r, _ := in.state()
+	b, err := r.receive(ctx)
+	if _, isDraining := in.state(); isDraining && errors.Is(err, service.ErrNotConnected) {
+		return nil, nil, service.ErrEndOfInput
+	} else if err != nil {
 		return nil, nil, err
 	}
-	batch := make(service.MessageBatch, len(deliveries))
-	for i, d := range deliveries {
-		batch[i] = messageFromDelivery(d)
+	messages := make(service.MessageBatch, len(b.arrivals))
+	for i, a := range b.arrivals {
+		messages[i] = messageFromDelivery(&a.Delivery)
 	}
-	return batch, func(_ context.Context, nack error) error {
-		in.settle(c.ledger, deliveries, delivery.Outcomes(nack, len(deliveries)))
+	messages[0] = messages[0].WithContext(context.WithValue(context.Background(), holdKey{}, func() { r.hold(b) }))
+	return messages, func(_ context.Context, nack error) error {
+		r.settle(b, delivery.Outcomes(nack, len(b.arrivals)))
 		return nil
 	}, nil
 }
 
 func (in *input) placeOf(msg *service.Message) string {
+	if offset, ok := msg.MetaGet(headerStreamOffset); ok {
+		return fmt.Sprintf("stream %s, offset %s", in.queue.name, offset)
+	}
 	tag, _ := msg.MetaGet("amqp_delivery_tag")
 	return fmt.Sprintf("queue %s, delivery %s", in.queue.name, tag)
 }
 
-// settle takes the outcomes of a batch, which are nil if all of it was delivered.
-func (in *input) settle(l *ledger, deliveries []*amqp091.Delivery, outcomes []delivery.Outcome) {
-	delivered := make([]uint64, 0, len(deliveries))
-	for i, d := range deliveries {
-		switch {
-		case outcomes == nil || outcomes[i].Fate == delivery.Delivered:
-			delivered = append(delivered, d.DeliveryTag)
-			in.delays.forget(d)
-		case outcomes[i].Fate != delivery.Rejected: // The broker requeues it when the channel closes.
-		case in.isRejection(outcomes[i].Cause):
-			in.delays.forget(d)
-			l.reject(d.DeliveryTag)
-		default:
-			l.requeueAfter(d.DeliveryTag, d.ConsumerTag, in.delays.next(d))
-		}
+func (in *input) drain() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.draining = true; in.receiver != nil {
+		in.receiver.drain()
 	}
-	l.acknowledge(delivered)
-}
-
-func (in *input) isRejection(failure error) bool {
-	for _, pattern := range in.rejects {
-		if pattern.MatchString(failure.Error()) {
-			return true
-		}
-	}
-	return false
 }
 
 func (in *input) Close(context.Context) error {
-	if c := in.consumer.Load(); c != nil {
-		c.close()
+	if r, _ := in.state(); r != nil {
+		r.stop()
 	}
 	return nil
 }

@@ -11,6 +11,23 @@ import (
 // ackLinger lets batches that finish together share an acknowledgement, which costs the broker far less than one each.
 const ackLinger = time.Millisecond
 
+// refusal is a way to settle a delivery other than by acknowledging it.
+type refusal int
+
+const (
+	// deadLetter takes the message out of its queue.
+	deadLetter refusal = iota
+	// requeueFailed counts towards a quorum queue's delivery limit.
+	requeueFailed
+	// requeueBlameless does not count, from RabbitMQ 4.3 on.
+	requeueBlameless
+)
+
+type refusedTag struct {
+	tag uint64
+	how refusal
+}
+
 // ledger settles the deliveries of one channel, in any order and from any goroutine.
 // It ignores errors: they mean that the channel is closed, and then the broker requeues whatever was unsettled.
 type ledger struct {
@@ -20,19 +37,20 @@ type ledger struct {
 	highest uint64
 	// unsettled holds delivery tags in ascending order.
 	unsettled []uint64
-	// delivered holds those of them whose acknowledgement is yet to be sent.
+	// These are the ones among them whose outcome is yet to be sent.
 	delivered []uint64
+	refused   []refusedTag
 	linger    *time.Timer
-	// waiting counts the deliveries due to be requeued, by consumer tag.
-	waiting map[string]int
-
-	second                 int64
-	thisSecond, lastSecond int // Deliveries finished with.
+	paused    bool
 }
 
 func newLedger(channel amqp091.Acknowledger) *ledger {
-	l := &ledger{channel: channel, waiting: map[string]int{}}
-	l.linger = time.AfterFunc(ackLinger, l.flush)
+	l := &ledger{channel: channel}
+	l.linger = time.AfterFunc(ackLinger, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.send()
+	})
 	return l
 }
 
@@ -46,24 +64,67 @@ func (l *ledger) record(tag uint64) {
 	}
 }
 
+// countBetween returns how many deliveries are unsettled from one tag to another, both included.
+func (l *ledger) countBetween(first, last uint64) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	start, _ := slices.BinarySearch(l.unsettled, first)
+	end, _ := slices.BinarySearch(l.unsettled, last+1)
+	return end - start
+}
+
 // acknowledge tells the broker within ackLinger, or at once if there is nothing more to wait for.
 func (l *ledger) acknowledge(tags []uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.count(len(tags))
 	first := len(l.delivered) == 0
 	l.delivered = append(l.delivered, tags...)
 	if len(l.delivered) == len(l.unsettled) {
-		l.sendAcks()
+		l.send()
 	} else if first {
 		l.linger.Reset(ackLinger)
 	}
 }
 
+func (l *ledger) refuse(tag uint64, how refusal) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.refused = append(l.refused, refusedTag{tag, how})
+	l.send()
+}
+
+// pause keeps all outcomes back, so that the broker sends no more than its prefetch counts still allow.
+func (l *ledger) pause() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.paused = true
+}
+
+// flush ends a pause, and sends every outcome so far.
 func (l *ledger) flush() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.sendAcks()
+	l.paused = false
+	l.send()
+}
+
+func (l *ledger) send() {
+	if !l.paused {
+		l.sendRefusals()
+		l.sendAcks()
+	}
+}
+
+func (l *ledger) sendRefusals() {
+	for _, r := range l.refused {
+		l.remove(r.tag)
+		if r.how == requeueBlameless {
+			_ = l.channel.Nack(r.tag, false, true)
+		} else {
+			_ = l.channel.Reject(r.tag, r.how == requeueFailed)
+		}
+	}
+	l.refused = l.refused[:0]
 }
 
 // sendAcks uses one frame for all the tags that no other unsettled delivery comes before.
@@ -80,67 +141,23 @@ func (l *ledger) sendAcks() {
 		_ = l.channel.Ack(tags[run-1], true)
 	}
 	for _, tag := range tags[run:] {
-		l.remove(tag)
 		_ = l.channel.Ack(tag, false)
 	}
+	l.remove(tags[run:]...)
 }
 
-func (l *ledger) reject(tag uint64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.count(1)
-	l.remove(tag)
-	_ = l.channel.Nack(tag, false, false)
-}
-
-// requeueAfter returns at once.
-func (l *ledger) requeueAfter(tag uint64, consumerTag string, delay time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.count(1)
-	l.waiting[consumerTag]++
-	time.AfterFunc(delay, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.waiting[consumerTag]--; l.waiting[consumerTag] == 0 {
-			delete(l.waiting, consumerTag)
+// remove takes tags in ascending order.
+func (l *ledger) remove(tags ...uint64) {
+	if len(tags) == 0 {
+		return
+	}
+	start, _ := slices.BinarySearch(l.unsettled, tags[0])
+	rest := slices.DeleteFunc(l.unsettled[start:], func(tag uint64) bool {
+		if len(tags) == 0 || tag != tags[0] {
+			return false
 		}
-		l.remove(tag)
-		_ = l.channel.Nack(tag, false, true)
+		tags = tags[1:]
+		return true
 	})
-}
-
-func (l *ledger) countWaiting(consumerTag string) (ofTag, total int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, n := range l.waiting {
-		total += n
-	}
-	return l.waiting[consumerTag], total
-}
-
-// pace is the number of deliveries finished with in this second and the last. A batch is settled as a whole, so one
-// much larger than this would repeat long work after a crash, and could outlast the broker's acknowledgement time-out.
-func (l *ledger) pace() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.count(0)
-	return l.thisSecond + l.lastSecond
-}
-
-func (l *ledger) count(finished int) {
-	if now := time.Now().Unix(); now != l.second {
-		l.lastSecond = 0
-		if now == l.second+1 {
-			l.lastSecond = l.thisSecond
-		}
-		l.second, l.thisSecond = now, 0
-	}
-	l.thisSecond += finished
-}
-
-func (l *ledger) remove(tag uint64) {
-	if i, found := slices.BinarySearch(l.unsettled, tag); found {
-		l.unsettled = slices.Delete(l.unsettled, i, i+1)
-	}
+	l.unsettled = l.unsettled[:start+len(rest)]
 }

@@ -27,7 +27,11 @@ func (b *strictBroker) Ack(tag uint64, multiple bool) error {
 }
 
 func (b *strictBroker) Nack(tag uint64, multiple, requeue bool) error {
-	return b.settle(tag, multiple, map[bool]string{true: "requeued", false: "rejected"}[requeue])
+	return b.settle(tag, multiple, map[bool]string{true: "requeued uncounted", false: "rejected"}[requeue])
+}
+
+func (b *strictBroker) Reject(tag uint64, requeue bool) error {
+	return b.settle(tag, false, map[bool]string{true: "requeued and counted", false: "rejected"}[requeue])
 }
 
 func (b *strictBroker) settle(tag uint64, multiple bool, outcome string) error {
@@ -57,13 +61,16 @@ func TestEachDeliveryGetsItsOwnOutcomeInAnyOrder(t *testing.T) {
 				for _, index := range batch {
 					tag := uint64(index + 1)
 					l.record(tag)
-					switch random.IntN(6) {
+					switch random.IntN(7) {
 					case 0:
 						want[tag] = "rejected"
-						l.reject(tag)
+						l.refuse(tag, deadLetter)
 					case 1:
-						want[tag] = "requeued"
-						l.requeueAfter(tag, "consumer", time.Duration(random.IntN(3))*time.Second)
+						want[tag] = "requeued and counted"
+						time.AfterFunc(time.Duration(random.IntN(3))*time.Second, func() { l.refuse(tag, requeueFailed) })
+					case 2:
+						want[tag] = "requeued uncounted"
+						l.refuse(tag, requeueBlameless)
 					default:
 						want[tag] = "acknowledged"
 						delivered = append(delivered, tag)
@@ -71,11 +78,13 @@ func TestEachDeliveryGetsItsOwnOutcomeInAnyOrder(t *testing.T) {
 				}
 				l.acknowledge(delivered)
 				time.Sleep(time.Duration(random.IntN(2)) * time.Second)
+				[]func(){l.pause, l.flush, func() {}}[random.IntN(3)]()
 			}
+			l.flush()
 			time.Sleep(time.Minute)
 			synctest.Wait()
-			if _, waiting := l.countWaiting("consumer"); waiting != 0 || !maps.Equal(broker.outcomes, want) {
-				t.Errorf("seed %d: got %v with %d waiting, want %v", seed, broker.outcomes, waiting, want)
+			if left := l.countBetween(1, 12); left != 0 || !maps.Equal(broker.outcomes, want) {
+				t.Errorf("seed %d: got %v with %d unsettled, want %v", seed, broker.outcomes, left, want)
 			}
 		})
 	}

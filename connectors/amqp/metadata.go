@@ -15,10 +15,25 @@ import (
 // maxShortString is AMQP's limit on names, keys and properties. Passing it would cost the whole connection.
 const maxShortString = 255
 
+// headerCC lists further routing keys. The broker leaves it on a message, and would act on it again if it were passed on.
+const headerCC = "CC"
+
+// The broker adds these headers to describe one delivery, so they would be untrue of a message that is passed on.
+const (
+	headerDeliveryCount = "x-delivery-count"
+	headerAcquiredCount = "x-acquired-count"
+	headerStreamOffset  = "x-stream-offset"
+)
+
+func describesDelivery(name string) bool {
+	return properties[name] != nil || name == headerDeliveryCount || name == headerAcquiredCount || name == headerStreamOffset
+}
+
 // properties gives the metadata that describes a delivery, with nil for what is unset.
 // No header may set these names, and they are never sent as headers.
 var properties = map[string]func(*amqp091.Delivery) any{
 	"amqp_app_id":           func(d *amqp091.Delivery) any { return ifSet(d.AppId) },
+	"amqp_cc":               func(d *amqp091.Delivery) any { return engineValue(d.Headers[headerCC]) },
 	"amqp_consumer_tag":     func(d *amqp091.Delivery) any { return d.ConsumerTag },
 	"amqp_content_encoding": func(d *amqp091.Delivery) any { return ifSet(d.ContentEncoding) },
 	"amqp_content_type":     func(d *amqp091.Delivery) any { return ifSet(d.ContentType) },
@@ -48,7 +63,7 @@ func ifSet[T comparable](value T) any {
 func messageFromDelivery(d *amqp091.Delivery) *service.Message {
 	msg := service.NewMessage(d.Body)
 	for name, value := range d.Headers {
-		if properties[name] == nil {
+		if properties[name] == nil && name != headerCC {
 			msg.MetaSetMut(name, engineValue(value))
 		}
 	}

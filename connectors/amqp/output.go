@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	amqp091 "github.com/rabbitmq/amqp091-go"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
@@ -40,7 +41,9 @@ A message counts as delivered once the broker confirms it. One that no queue tak
 If the connection is lost, the batch is sent again on the next, so a message may arrive twice.
 A message that `+"`rp_connect.rabbit:Encode`"+` has flagged is refused, until `+"`catch`"+` clears the flag.
 
-Metadata becomes headers, with names and types unchanged, except for the `+"`amqp_*`"+` keys that the input adds.
+Metadata becomes headers, with names and types unchanged, except for the `+"`amqp_*`"+` keys that the input adds, and the broker's own
+`+"`x-delivery-count`, `x-acquired-count` and `x-stream-offset`. A list in `CC` or `BCC`"+` gives further routing keys.
+While the broker has a memory or disk alarm, the output warns and waits.
 A batch keeps its order; set `+"`max_in_flight: 1`"+` to keep the order between batches too.`).
 		Fields(
 			urlsField(),
@@ -86,12 +89,12 @@ output:
 
 func init() {
 	service.MustRegisterBatchOutput(componentName, outputSpec(),
-		func(conf *service.ParsedConfig, _ *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
+		func(conf *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
 			maxInFlight, err := conf.FieldMaxInFlight()
 			if err != nil {
 				return nil, service.BatchPolicy{}, 0, err
 			}
-			out, err := newOutput(conf)
+			out, err := newOutput(conf, res.Logger())
 			return out, service.BatchPolicy{}, maxInFlight, err
 		})
 }
@@ -102,11 +105,12 @@ type output struct {
 	exchange  exchangeConfig
 	mandatory bool
 	timeout   time.Duration
+	log       *service.Logger
 	publisher atomic.Pointer[publisher]
 }
 
-func newOutput(conf *service.ParsedConfig) (*output, error) {
-	out := &output{}
+func newOutput(conf *service.ParsedConfig, log *service.Logger) (*output, error) {
+	out := &output{log: log}
 	declare := conf.Namespace(fieldExchangeDeclare)
 	var errs [8]error
 	var timeout string
@@ -127,11 +131,12 @@ func (out *output) Connect(ctx context.Context) error {
 	if p := out.publisher.Load(); p != nil && !p.conn.IsClosed() {
 		return nil
 	}
-	conn, err := out.dialer.dial(ctx)
+	conn, err := out.dialer.dial(ctx, nil)
 	if err != nil {
 		return err
 	}
 	p := &publisher{conn: conn, exchange: out.exchange, mandatory: out.mandatory}
+	go p.watchAlarms(conn.NotifyBlocked(make(chan amqp091.Blocking, 1)), out.log)
 	// A fixed exchange is declared now, so that queues can bind to it before the first message.
 	if name, fixed := out.template.texts[fieldExchange].Static(); fixed {
 		if err := p.declare(name); err != nil {
@@ -164,6 +169,9 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 	select {
 	case <-published:
 	case <-ctx.Done():
+		if alarm := p.alarm.Load(); alarm != nil {
+			return fmt.Errorf("%w, as it has an alarm: %s", context.Cause(ctx), *alarm)
+		}
 		return context.Cause(ctx)
 	}
 

@@ -7,8 +7,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
+	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
 )
@@ -27,6 +29,7 @@ type publisher struct {
 	exchange  exchangeConfig
 	mandatory bool
 	declared  sync.Map
+	alarm     atomic.Pointer[string] // Why the broker has blocked the connection, if it has.
 
 	mu   sync.Mutex
 	idle []*lane
@@ -37,6 +40,19 @@ type lane struct {
 	*amqp091.Channel
 	returns chan amqp091.Return
 	closed  chan *amqp091.Error
+}
+
+// watchAlarms runs until the connection closes. The broker tells it of an alarm only once it has published.
+func (p *publisher) watchAlarms(notices <-chan amqp091.Blocking, log *service.Logger) {
+	for notice := range notices {
+		if notice.Active {
+			p.alarm.Store(&notice.Reason)
+			log.Warnf("The broker at %s has an alarm, and takes no messages until it clears: %s", p.conn.RemoteAddr(), notice.Reason)
+		} else {
+			p.alarm.Store(nil)
+			log.Infof("The alarm of the broker at %s has cleared", p.conn.RemoteAddr())
+		}
+	}
 }
 
 func (p *publisher) acquire() (*lane, error) {

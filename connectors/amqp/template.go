@@ -139,7 +139,7 @@ func (t *template) setHeaders(m *outgoing, msg *service.Message, frameSize int) 
 	m.Headers = amqp091.Table{}
 	size := len(m.Type) + len(m.ContentType) + len(m.ContentEncoding) + len(m.CorrelationId) + len(m.ReplyTo) + len(m.MessageId) + len(m.Expiration)
 	err := t.headers.WalkMut(msg, func(name string, value any) error {
-		if properties[name] != nil {
+		if describesDelivery(name) {
 			return nil
 		}
 		n, err := setTableField(m.Headers, name, value)

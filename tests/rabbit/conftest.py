@@ -9,6 +9,7 @@ import pytest
 import requests
 
 from rp_connect import rabbit
+from rp_connect._link import Link
 from tests.rabbit import peers
 
 
@@ -73,6 +74,17 @@ def write_config(write_config):
 @pytest.fixture
 def queue(rabbitmq):
     return rabbitmq.create_queue()
+
+
+@pytest.fixture
+def link():
+    with Link() as opened:
+        yield opened
+
+
+@pytest.fixture
+def amqp(rabbitmq):
+    return lambda **fields: {"amqp_0_9": {"urls": [rabbitmq.url], **fields}}
 
 
 @pytest.fixture

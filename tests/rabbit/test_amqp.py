@@ -9,21 +9,10 @@ import psutil
 import pytest
 
 from rp_connect import Message
-from rp_connect._link import Link, WriteError
+from rp_connect._link import WriteError
 from tests.support import free_port, wait_until
 
 pytestmark = pytest.mark.full
-
-
-@pytest.fixture
-def link():
-    with Link() as opened:
-        yield opened
-
-
-@pytest.fixture
-def amqp(rabbitmq):
-    return lambda **fields: {"amqp_0_9": {"urls": [rabbitmq.url], **fields}}
 
 
 def bodies(taken):
@@ -132,7 +121,7 @@ def test_a_deleted_queue_is_consumed_again_once_it_is_back(rabbitmq, queue, amqp
         ({"h" * 256: 1}, 4, "256 bytes"),
         ({"large": "x" * 200_000}, 4, "the headers take"),
         ({"priority": "high"}, 4, "priority: expected a whole number"),
-        ({}, 2 << 20, "larger than"),
+        ({}, 7 << 20, "larger than"),
     ],
 )
 def test_a_message_that_cannot_be_published_fails_alone(metadata, size, complaint, rabbitmq, queue, amqp, link):

@@ -15,6 +15,8 @@ SERVER = rabbit.RabbitServerDetails(False, "127.0.0.1", 1, "me", "hunter2", "")
         ({"tls": {"enabled": True}}, "write amqps://"),
         ({"nack_reject_patterns": ["("]}, "nack_reject_patterns"),
         ({"prefetch_count": 70000}, "65535"),
+        ({"stream_offset": "earliest"}, "expected first, last, next"),
+        ({"stream_offset": "first", "nack_reject_patterns": ["x"]}, "a stream has no dead letters"),
     ],
 )
 def test_a_bad_input_stops_the_start(fields, complaint, run_config):

@@ -177,14 +177,15 @@ def test_processors_serve_every_queue_and_can_publish(rabbitmq, queue, subject, 
         for name in (queue, second) * 2:
             rabbitmq.publish(name, [GOOD], headers=headers)
         assert [(properties.headers, body) for properties, body in rabbitmq.take(target, 4)] == [(headers, GOOD)] * 4
-        assert (stack.is_healthy, rabbitmq.consumers(queue)) == (True, 1)
+        assert stack.is_healthy
+        wait_until(lambda: rabbitmq.consumers(queue) == 1)
         with rabbitmq.channel() as channel:
             channel.queue_delete(second)
         wait_until(lambda: not stack.is_healthy)
     assert (len(built), stack.is_healthy, counts(rabbitmq, queue)) == (2, False, (0, 0))
 
 
-def test_stop_finishes_the_current_message_and_leaves_the_rest(rabbitmq, queue, subject, consume):
+def test_a_processor_that_stops_its_stack_gets_no_further_message(rabbitmq, queue, subject, consume):
     seen = []
 
     def process(message):

@@ -2,13 +2,14 @@
 
 import contextlib
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from rp_connect._link import Input, InputBatch, Link, LinkError
+from rp_connect._link import Input, InputBatch, Link, LinkError, Transient
 from rp_connect._message import Message
 from rp_connect.rabbit._envelope import RabbitMessage
 from rp_connect.rabbit._errors import InvalidMessageError, TransientRabbitError
@@ -17,6 +18,7 @@ from rp_connect.rabbit._registry import SchemaRegistry, Version
 logger = logging.getLogger("rp_connect.rabbit")
 
 REJECT, REQUEUE = "reject", "requeue"
+_DRAIN_SECONDS = 5.0
 _RESTART_SECONDS = 1.0
 _SETTLE_SECONDS = 0.02
 
@@ -24,7 +26,7 @@ _SETTLE_SECONDS = 0.02
 _PROPERTIES = frozenset(
     f"amqp_{name}"
     for name in (
-        *("app_id", "consumer_tag", "content_encoding", "content_type", "correlation_id", "delivery_mode"),
+        *("app_id", "cc", "consumer_tag", "content_encoding", "content_type", "correlation_id", "delivery_mode"),
         *("delivery_tag", "exchange", "expiration", "message_id", "priority", "redelivered", "reply_to"),
         *("routing_key", "timestamp", "type", "user_id"),
     )
@@ -39,7 +41,7 @@ class Handler(NamedTuple):
 class Consumer:
     """Starts at once, and runs until `stop`.
 
-    One thread reads ahead of the one that processes, as far as the prefetch count allows, since the engine reports a
+    One thread reads ahead of the one that processes, as far as the input has fetched, since the engine reports a
     lost connection only while it is being read.
     """
 
@@ -49,9 +51,11 @@ class Consumer:
         self._handlers = handlers
         self._registry = registry
         self._stopping = threading.Event()
-        # Each batch, with the number of the connection that it came on. None ends the processing thread.
-        self._backlog: SimpleQueue[tuple[int, InputBatch] | None] = SimpleQueue()
-        self._connection = 0
+        self._deadline = math.inf
+        # None ends the processing thread.
+        self._backlog: SimpleQueue[InputBatch | None] = SimpleQueue()
+        # The input makes up a consumer tag for each connection.
+        self._connection: str | None = None
         self._link, self._input = self._open()
         self._reader = threading.Thread(target=self._read, name=f"rabbit-read-{self._queue}", daemon=True)
         self._worker = threading.Thread(target=self._work, name=f"rabbit-{self._queue}", daemon=True)
@@ -64,8 +68,15 @@ class Consumer:
         return self._reader.is_alive() and self._worker.is_alive() and self._input.connected
 
     def stop(self) -> None:
+        """Fetch no more, and finish what has been fetched: a quorum queue counts its return against a delivery limit.
+
+        A processor that stops its own stack gets no further message.
+        """
+        patience = 0 if threading.current_thread() is self._worker else _DRAIN_SECONDS
+        self._deadline = min(self._deadline, time.monotonic() + patience)
         self._stopping.set()
-        self._backlog.put(None)
+        with contextlib.suppress(LinkError):
+            self._input.drain()
 
     def join(self) -> None:
         if threading.current_thread() is not self._worker:  # A processor may stop its own stack.
@@ -75,29 +86,35 @@ class Consumer:
     def _open(self) -> tuple[Link, Input]:
         link = Link()
         try:
-            return link, link.input(self._config, connect_timeout=None)
+            source = link.input(self._config, connect_timeout=None)
         except BaseException:
             link.close()
             raise
+        source.gathers = False
+        return link, source
 
     def _read(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                for batch in self._input:
-                    if 1 in batch.column("amqp_delivery_tag"):  # Each connection counts from 1.
-                        self._connection += 1
-                    self._backlog.put((self._connection, batch))
-                return
-            except LinkError as error:
-                self._restart(error)
+        try:
+            while True:
+                try:
+                    for batch in self._input:
+                        self._connection = batch.metadata[-1]["amqp_consumer_tag"]
+                        self._backlog.put(batch)
+                    return
+                except LinkError as error:
+                    self._restart(error)
+                    if self._stopping.is_set():
+                        return
+        finally:
+            self._backlog.put(None)
 
     def _restart(self, cause: Exception) -> None:
+        self._connection = None
         if not threading.main_thread().is_alive():  # The program is exiting, which closes every link.
-            self.stop()
+            self._stopping.set()
         if self._stopping.is_set():
             return
         logger.error("The engine that consumes queue %r has ended, and will be started again: %s", self._queue, cause)
-        self._connection += 1
         self._link.close()
         self._stopping.wait(_RESTART_SECONDS)
         with self._opening:
@@ -109,21 +126,22 @@ class Consumer:
 
     def _work(self) -> None:
         try:
-            while (entry := self._backlog.get()) is not None:
+            while (batch := self._backlog.get()) is not None:
                 with contextlib.suppress(LinkError):  # The engine has ended, which the reader sees to.
-                    self._process(*entry)
+                    self._process(batch)
         finally:
             self._stopping.set()
             with self._opening:
                 self._link.close()
 
-    def _process(self, connection: int, batch: InputBatch) -> None:
-        failures: dict[int, str] = {}
+    def _process(self, batch: InputBatch) -> None:
+        failures: dict[int, object] = {}
+        connections = batch.column("amqp_consumer_tag")
         settled_at = time.monotonic()
         for index, message in enumerate(batch.messages):
             # What came on an earlier connection is back in the queue, and would be processed twice.
-            if self._stopping.is_set() or connection != self._connection:
-                failures[index] = REQUEUE
+            if time.monotonic() >= self._deadline or connections[index] != self._connection:
+                failures[index] = Transient(REQUEUE)
             elif failure := self._handle(message):
                 failures[index] = failure
             if (now := time.monotonic()) - settled_at > _SETTLE_SECONDS:
@@ -131,8 +149,8 @@ class Consumer:
                 settled_at = now
         batch.settle(failures)
 
-    def _handle(self, incoming: Message) -> str | None:
-        """Process a message, and return `REJECT`, `REQUEUE`, or `None` to acknowledge it."""
+    def _handle(self, incoming: Message) -> str | Transient | None:
+        """Process a message, and return `REJECT`, `REQUEUE` (perhaps as `Transient`), or `None` to acknowledge it."""
         headers = {name: value for name, value in incoming.metadata.items() if name not in _PROPERTIES}
         message = RabbitMessage(headers, incoming.content)
         try:
@@ -148,6 +166,7 @@ class Consumer:
             return REJECT
         except TransientRabbitError as error:
             logger.warning("Will requeue a message from queue %r: %s", self._queue, error)
+            return Transient(REQUEUE)
         except BaseException:  # Even SystemExit would end only this thread, in silence.
             logger.exception("Will requeue a message from queue %r, as its processor raised", self._queue)
         return REQUEUE

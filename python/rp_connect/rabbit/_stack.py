@@ -92,7 +92,7 @@ class RabbitStack:
             time.sleep(0.01)
 
     def stop(self) -> None:
-        """Let each processor finish its current message, then disconnect. The rest stay in their queues."""
+        """Let each processor finish what has been fetched for it, which is a second or two of work, then disconnect."""
         consumers, self._consumers = self._consumers, []
         for consumer in consumers:
             consumer.stop()

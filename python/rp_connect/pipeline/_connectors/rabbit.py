@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from rp_connect.pipeline._calls import resolve
+from rp_connect.pipeline._calls import cancel, resolve
 from rp_connect.pipeline._connectors.engine import CONNECT_TIMEOUT, Ack, Columns, Input, Output
+from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ConfigurationError
 from rp_connect.pipeline._feed import Feed
 from rp_connect.pipeline._parts import Failure, Records, Run
@@ -20,8 +22,9 @@ if TYPE_CHECKING:
 logger = logging.getLogger("rp_connect.rabbit")
 
 _RETRY_SECONDS = 1.0
-
-_MAX_PREFETCH = 65_535
+_DRAIN_SECONDS = 5.0
+# After `stop()`, a batch is decoded only if the registry answers this soon.
+_STOP_GRACE_SECONDS = 1.0
 
 
 class _Registry:
@@ -76,25 +79,51 @@ class RabbitSource(Input):
     ) -> None:
         if not registry_url and (subject or version):
             raise ConfigurationError("RabbitSource: subject and version need registry_url")
-        self._fields = {"urls": _as_list(urls), "queue": queue, **fields}
-        super().__init__({"amqp_0_9": self._fields}, messages=messages, ack=ack, connect_timeout=connect_timeout)
+        config = {"amqp_0_9": {"urls": _as_list(urls), "queue": queue, **fields}}
+        super().__init__(config, messages=messages, ack=ack, connect_timeout=connect_timeout)
         self._registry = _Registry(registry_url, connect_timeout) if registry_url else None
         self._subject, self._version = subject, version
+        self._has_left_a_batch = False
         if registry_url:
             from rp_connect.rabbit._envelope import HEADERS
 
             self.metadata_keys = HEADERS
 
     async def open_part(self, run: Run) -> None:
-        # A window or a batch can get no more messages than the broker sends ahead.
-        room = {"prefetch_count": _MAX_PREFETCH} if run.holds and self.acknowledges else {}
-        self.config = {"amqp_0_9": room | self._fields}
         await super().open_part(run)
+        (await self._opened()).gathers = run.holds
+
+    async def read_lists(self, ctx: PipelineContext, feed: Feed) -> AsyncGenerator[Records, None]:
+        """After a stop, also give what has been fetched: a quorum queue counts its return against a delivery limit."""
+        self._has_left_a_batch = False
+        async with aclosing(super().read_lists(ctx, feed)) as lists:
+            async for records in lists:
+                yield records
+        if not feed.stopped or self._has_left_a_batch:
+            return
+        (await self._opened()).drain()
+        rest = Feed(feed.limit)
+        overdue = asyncio.get_running_loop().call_later(_DRAIN_SECONDS, rest.stop)
+        try:
+            async with aclosing(super().read_lists(ctx, rest)) as lists:
+                async for records in lists:
+                    yield records
+        finally:
+            overdue.cancel()
 
     async def to_records(self, batch: "_link.InputBatch", feed: Feed) -> Records | None:
         if self._registry is None:
             return await super().to_records(batch, feed)
-        return await feed.unless_stopped(self._registry.run(partial(self._decode, batch, self._registry.client)))
+        decoding = asyncio.create_task(self._registry.run(partial(self._decode, batch, self._registry.client)))
+        try:
+            if (records := await feed.unless_stopped(asyncio.shield(decoding))) is not None:
+                return records
+            done, _ = await asyncio.wait([decoding], timeout=_STOP_GRACE_SECONDS)
+            self._has_left_a_batch = not done
+            return decoding.result() if done else None
+        finally:
+            if not decoding.done():
+                await cancel(decoding)
 
     def _decode(self, batch: "_link.InputBatch", registry: "SchemaRegistry") -> Records:
         from rp_connect._message import Message
