@@ -90,16 +90,22 @@ func (r *lineReader) readThroughDelimiter() (line []byte, err error) {
 		}
 	}
 	maxEnding := len(byteOrderMark) + len("\r") + len(r.delimiter)
-	for !bytes.HasSuffix(line, r.delimiter) {
-		if len(line)-maxEnding > r.maxBytes {
+	var start [][]byte // A long line is kept in pieces, since growing one slice takes several times its size.
+	for size := 0; !bytes.HasSuffix(line, r.delimiter) && (err == nil || errors.Is(err, bufio.ErrBufferFull)); {
+		if size-maxEnding > r.maxBytes {
 			return nil, lineTooLongError(r.maxBytes)
 		}
-		part, err := r.buffer.ReadSlice(r.delimiter[len(r.delimiter)-1])
-		if line = append(line, part...); err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return line, err
+		if keep := len(line) - len(r.delimiter); len(line) >= readSize && keep > 0 {
+			start, line = append(start, line[:keep]), line[keep:len(line):len(line)]
 		}
+		var part []byte
+		part, err = r.buffer.ReadSlice(r.delimiter[len(r.delimiter)-1])
+		line, size = append(line, part...), size+len(part)
 	}
-	return line, nil
+	if start != nil {
+		line = bytes.Join(append(start, line), nil)
+	}
+	return line, err
 }
 
 // openText buffers a source, and converts it if it starts with a UTF-16 byte-order mark, as PowerShell's `>` writes.

@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -105,7 +106,7 @@ func (r *jsonReader) locate(err error) error {
 	}
 	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	if !isSyntax {
-		return positionError{r.text.lineAt(r.text.size()), r.text.err}
+		return positionError{r.text.lineAt(r.text.size), r.text.err}
 	}
 	cause := fmt.Errorf("invalid JSON: %w", syntax.Err)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
@@ -117,16 +118,19 @@ func (r *jsonReader) locate(err error) error {
 	return positionError{r.text.lineAt(syntax.ByteOffset), cause}
 }
 
-// jsonText is what the decoder reads. It keeps the latest text, to turn the decoder's offsets into lines.
+// jsonText is what the decoder reads. It keeps the places of the latest line breaks, to turn the decoder's offsets into lines.
 type jsonText struct {
-	source    io.Reader
-	maxBytes  int
-	isOpen    bool
-	err       error        // From the source.
-	counted   int64        // The offset up to which line breaks are counted.
-	valueEnd  int64        // The offset after the last value. The decoder asks for more only while the next is not whole.
-	breaks    int          // How many come before that.
-	uncounted bytes.Buffer // The text after that.
+	source   io.Reader
+	maxBytes int
+	isOpen   bool
+	err      error // From the source.
+	size     int64 // What has been read.
+	valueEnd int64 // The offset after the last value. The decoder asks for more only while the next is not whole.
+
+	breaks    int    // How many line breaks are counted.
+	counted   int64  // The offset after the last of those.
+	uncounted []byte // The length of each later line, as a varint.
+	lineStart int64  // The offset after the last line break of all.
 }
 
 func (t *jsonText) Read(buffer []byte) (n int, err error) {
@@ -134,23 +138,29 @@ func (t *jsonText) Read(buffer []byte) (n int, err error) {
 		t.isOpen = true
 		t.source, t.err = openTextAfterMark(t.source)
 	}
-	if t.err == nil && t.size()-t.valueEnd-readSize > int64(t.maxBytes) { // White space may come before the value.
+	if t.err == nil && t.size-t.valueEnd-readSize > int64(t.maxBytes) { // White space may come before the value.
 		t.err = lineTooLongError(t.maxBytes)
 	}
 	if t.err == nil {
 		n, t.err = t.source.Read(buffer)
-		t.uncounted.Write(buffer[:n])
+	}
+	for line := range bytes.Lines(buffer[:n]) {
+		if t.size += int64(len(line)); line[len(line)-1] == '\n' {
+			t.uncounted, t.lineStart = binary.AppendUvarint(t.uncounted, uint64(t.size-t.lineStart)), t.size
+		}
 	}
 	return n, t.err
 }
 
-func (t *jsonText) size() int64 { return t.counted + int64(t.uncounted.Len()) }
-
 // lineAt returns the line of an offset. Offsets must be asked for in order.
 func (t *jsonText) lineAt(offset int64) position {
-	passed := t.uncounted.Next(int(max(offset-t.counted, 0)))
-	t.counted += int64(len(passed))
-	t.breaks += bytes.Count(passed, []byte("\n"))
+	for len(t.uncounted) > 0 {
+		length, width := binary.Uvarint(t.uncounted)
+		if t.counted+int64(length) > offset {
+			break
+		}
+		t.breaks, t.counted, t.uncounted = t.breaks+1, t.counted+int64(length), t.uncounted[width:]
+	}
 	return position{unitLine, t.breaks + 1}
 }
 
