@@ -13,7 +13,7 @@ FOLDER = Path(__file__).resolve().parent.parent / "docs/reference"
 NOTICE = "<!-- Written by `make generate`, from the config specs. -->"
 # Our components, by the engine's name for their kind. Names after the first are aliases.
 COMPONENTS = {
-    "inputs": ["python", "file", "csv", "stdin", "websocket", "redpanda kafka_franz", "amqp_0_9"],
+    "inputs": ["python", "file", "csv", "stdin", "subprocess", "websocket", "redpanda kafka_franz", "amqp_0_9"],
     "buffers": ["memory", "system_window"],
     "processors": ["python", "schema_registry_decode", "schema_registry_encode"],
     "outputs": ["python", "file", "stdout", "socket", "subprocess", "redpanda kafka_franz", "amqp_0_9"],

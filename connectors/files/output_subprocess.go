@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"sync"
-	"syscall"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -56,9 +55,8 @@ func (out *subprocessOutput) Connect(context.Context) error {
 	if err != nil {
 		return err
 	}
-	command := exec.Command(out.name, out.args...)
-	command.Stdin, command.Stderr = unread, os.Stderr
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Or Ctrl-C would end it before its input has ended.
+	command := newCommand(out.name, out.args)
+	command.Stdin = unread
 	if err := command.Start(); err != nil {
 		return errors.Join(err, unread.Close(), stdin.Close())
 	}
@@ -108,8 +106,7 @@ func (out *subprocessOutput) WriteBatch(ctx context.Context, batch service.Messa
 	return service.ErrNotConnected
 }
 
-// kill also ends the program's own children, which share its process group.
-func (p *program) kill() { _ = syscall.Kill(-p.process.Pid, syscall.SIGKILL) }
+func (p *program) kill() { killGroup(p.process) }
 
 func (out *subprocessOutput) finish(ctx context.Context) {
 	if p := out.current(); p != nil {

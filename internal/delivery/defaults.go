@@ -45,6 +45,8 @@ func setProcessorDefaults(c *enginefix.Component) {
 	switch c.Name {
 	case "dedupe": // It would drop every message while its cache is down.
 		setDefault(c, "drop_on_err", false)
+	case "subprocess": // It would fail at a line of 64 KiB.
+		setDefault(c, "max_buffer", limits.MessageBytes)
 	case "cached": // It would store a failed message without its flag, and give that to later ones as their result.
 		skipCachingFailures(c)
 	}

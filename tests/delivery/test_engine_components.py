@@ -1,4 +1,4 @@
-"""Outputs that get no answers, the `retry` output, and inputs that are resources."""
+"""Programs and sockets, which give no answers, the `retry` output, and inputs that are resources."""
 
 import socket
 import threading
@@ -35,6 +35,26 @@ def test_a_subprocess_that_fails_fails_the_run(run_config, tmp_path, script, cou
     assert f"`sh` ended with {cause}" in result.stderr.splitlines()[-1]
 
 
+def test_a_subprocess_input_that_fails_gives_no_fragment_and_fails_the_run(run_config):
+    result = run_config(config(shell(r"printf '11\n22\n3'; exit 4")), timeout=30)
+    assert (result.returncode, parsed(printed(result))) == (1, [11, 22])
+    assert "the output of `sh`, line 3: the program ended with exit status 4" in result.stderr.splitlines()[-1]
+
+
+def test_a_subprocess_input_restarts_and_stops_at_a_signal(start_config):
+    source = shell("if [ -e ran ]; then echo 2; sleep 600; else touch ran; printf 1; fi")
+    source["subprocess"]["restart_on_exit"] = True
+    engine = start_config(config(source))
+    wait_until(lambda: parsed(printed(engine)) == [1, 2])
+    assert engine.stop() == 0
+
+
+def test_the_subprocess_processor_takes_a_long_reply(run_config):
+    processor = shell("read line; head -c 100000 /dev/zero; echo; read line")
+    result = run_config(config({"stdin": {}}, processor, {"mapping": "root = content().length()"}), "1\n", timeout=30)
+    assert delivered(result) == [100_000]
+
+
 @pytest.fixture
 def peer():
     """`peer(serve)` gives a `socket` output, and the future result of `serve(accept)`."""
@@ -64,15 +84,18 @@ def test_a_peer_that_answers_each_line_gets_them_all(run_config, peer):
     assert answered.result() == 20_000
 
 
-def test_a_peer_that_leaves_lines_unread_fails_the_run(run_config, tmp_path, peer):
+def test_a_peer_that_leaves_bytes_unread_fails_the_run(start_config, peer):
     def read_one_byte(accept):
         with accept() as connection:
             connection.recv(1)
 
-    output, _ = peer(read_one_byte)
-    result = run_config(config(numbers_file(tmp_path, 3, **in_batches(3)), output=output))
-    assert result.returncode == 1
-    assert "may not have been read" in result.stderr.splitlines()[-1]
+    output, closed = peer(read_one_byte)
+    engine = start_config(config({"stdin": {}}, output=output))
+    engine.send("123\n")
+    closed.result()
+    engine.stdin.close()
+    assert engine.wait(60) == 1
+    assert "may not have been read" in logged(engine).splitlines()[-1]
 
 
 def test_the_write_after_a_peer_has_closed_goes_to_a_new_connection(start_config, peer):
