@@ -35,6 +35,8 @@ type registered struct {
 	Type       sr.SchemaType        `json:"schemaType"`
 	References []sr.SchemaReference `json:"references"`
 	Rules      ruleSet              `json:"ruleSet"`
+
+	context string // where its references are, as contextOf gives it
 }
 
 // schemaID is how a record names its schema: by a number, which only a context makes unique, or by a GUID.
@@ -73,8 +75,9 @@ func classify(err error) error {
 }
 
 type client struct {
-	api *sr.Client
-	log *service.Logger
+	api        *sr.Client
+	log        *service.Logger
+	hasContext bool // whether the address names a context, to which every request is then confined
 }
 
 // persist repeats a lookup for as long as there is an outage, or until ctx ends.
@@ -115,20 +118,25 @@ func (c *client) getVersion(ctx context.Context, subject string, version int) (r
 		name = strconv.Itoa(version)
 	}
 	found, err := c.get(ctx, "/subjects/"+url.PathEscape(subject)+"/versions/"+name)
-	found.Subject = cmp.Or(contextOf(found.Subject), subject)
+	found.context = cmp.Or(contextOf(found.Subject), contextOf(subject))
 	return found, err
 }
 
-// byID returns a schema to read with.
-func (c *client) byID(ctx context.Context, id schemaID, subject string) (schema, error) {
+// byID returns the schema to read a key or a value with.
+func (c *client) byID(ctx context.Context, from origin, part string) (schema, error) {
 	var (
 		found registered
 		err   error
 	)
-	if id.guid != "" {
-		found, err = c.getGUID(ctx, id.guid, subject)
-	} else {
-		found, err = c.getID(ctx, id.number, subject)
+	switch {
+	case from.id.guid != "" && from.topic != "":
+		found, err = c.getGUID(ctx, from.id.guid, from.topic+"-"+part)
+	case from.id.guid != "":
+		found, err = c.getGUID(ctx, from.id.guid, from.subject)
+	case from.topic != "":
+		found, err = c.getTopicID(ctx, from.id.number, from.topic, part)
+	default:
+		found, err = c.getID(ctx, from.id.number, from.subject)
 	}
 	if err != nil {
 		return schema{}, err
@@ -190,7 +198,7 @@ func (c *client) references(ctx context.Context, of registered, texts []string, 
 	for _, reference := range of.References {
 		reference.Name = ""
 		if contextOf(reference.Subject) == "" {
-			reference.Subject = contextOf(of.Subject) + reference.Subject
+			reference.Subject = of.context + reference.Subject
 		}
 		if seen[reference] {
 			continue

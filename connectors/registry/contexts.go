@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/sr"
@@ -38,8 +39,57 @@ func (c *client) getID(ctx context.Context, id int, subject string) (registered,
 			found.Subject = versions[0].Subject
 		}
 	}
-	found.ID, found.Subject = id, cmp.Or(contextOf(found.Subject), subject)
+	found.ID, found.context = id, cmp.Or(contextOf(found.Subject), contextOf(subject))
 	return found, err
+}
+
+// subjectOf returns the subject by which to find the id of a topic's key or value. That is `<topic>-<part>`, unless
+// the registry has several contexts, and one has the id under the topic's bare name or under `<topic>-<record>`.
+func (c *client) subjectOf(ctx context.Context, id int, topic, part string) (string, error) {
+	usual := topic + "-" + part
+	if c.hasContext {
+		return usual, nil
+	}
+	contexts, err := c.api.Contexts(ctx)
+	if err != nil && !isFinal(classify(err)) {
+		return "", classify(err)
+	}
+	if len(contexts) < 2 {
+		return usual, nil
+	}
+	slices.Sort(contexts) // The default context, ".", comes first.
+	other := ""
+	for _, name := range contexts {
+		subjects, err := c.api.SubjectsByID(sr.WithParams(ctx, sr.Subject(":"+name+":"), sr.ShowDeleted), id)
+		if err != nil && !isFinal(classify(err)) {
+			return "", classify(err)
+		}
+		for _, subject := range subjects {
+			bare := strings.TrimPrefix(subject, contextOf(subject))
+			if bare == usual {
+				return subject, nil
+			}
+			record, isOfTopic := strings.CutPrefix(bare, topic+"-")
+			if bare == topic || isOfTopic && record != "key" && record != "value" && !strings.Contains(record, "-") {
+				other = cmp.Or(other, subject)
+			}
+		}
+	}
+	return cmp.Or(other, usual), nil
+}
+
+// getTopicID finds the id of a topic's key or value.
+func (c *client) getTopicID(ctx context.Context, id int, topic, part string) (registered, error) {
+	usual := topic + "-" + part
+	found, err := c.getID(ctx, id, usual)
+	if isOutage(err) || err == nil && strings.TrimPrefix(found.Subject, contextOf(found.Subject)) == usual {
+		return found, err
+	}
+	subject, searchErr := c.subjectOf(ctx, id, topic, part)
+	if searchErr != nil || subject == usual {
+		return found, cmp.Or(searchErr, err)
+	}
+	return c.getID(ctx, id, subject)
 }
 
 // getGUID finds a GUID. Several contexts may have it, each with its own references, so the subject's is preferred.
@@ -48,7 +98,7 @@ func (c *client) getGUID(ctx context.Context, guid, subject string) (registered,
 	if err != nil || len(found.References) == 0 {
 		return found, err
 	}
-	found.Subject = cmp.Or(contextOf(subject), found.Subject)
+	found.context = contextOf(subject)
 	ids, err := c.api.SchemaIDsByGUID(ctx, guid)
 	if err != nil && !isFinal(classify(err)) {
 		return found, classify(err)
@@ -58,8 +108,8 @@ func (c *client) getGUID(ctx context.Context, guid, subject string) (registered,
 		if id.Context == "." {
 			inContext = ""
 		}
-		if i == 0 && found.Subject == "" {
-			found.Subject = inContext
+		if i == 0 && found.context == "" {
+			found.context = inContext
 		}
 		if len(ids) == 1 || subject == "" || contextOf(subject) != "" {
 			break
@@ -69,7 +119,8 @@ func (c *client) getGUID(ctx context.Context, guid, subject string) (registered,
 			return found, err
 		}
 		if err == nil && own.GUID == guid && own.Subject == inContext+subject {
-			return own, nil
+			found.context = inContext
+			break
 		}
 	}
 	return found, nil

@@ -40,7 +40,7 @@ A record that cannot be decoded is flagged, and keeps its bytes. While the regis
 		Fields(sharedFields()...).
 		Fields(
 			service.NewInterpolatedStringField(fieldSubject).
-				Description("The subject in whose context ids are looked up, or just that context. By default it is `<topic>-value` or `<topic>-key`, in whichever context has the id under that subject.").
+				Description("The subject in whose context ids are looked up, or just that context. By default it is the context that has the id under a subject named after the record's topic.").
 				Optional().Example(":.prod:payments").Example(":.prod:").Advanced(),
 			service.NewObjectField(fieldAvro,
 				service.NewBoolField(fieldRawUnions).
@@ -165,11 +165,7 @@ func (d *decoder) schema(ctx context.Context, from origin) (schema, error) {
 	if found {
 		return known.schema, known.err
 	}
-	subject := from.subject
-	if from.topic != "" {
-		subject = from.topic + "-" + partName(d.onKey)
-	}
-	fetched, err := d.client.persist(ctx, func() (schema, error) { return d.client.byID(ctx, from.id, subject) })
+	fetched, err := d.client.persist(ctx, func() (schema, error) { return d.client.byID(ctx, from, partName(d.onKey)) })
 	if ctx.Err() == nil {
 		d.schemas.put(from, fetched, err)
 	}

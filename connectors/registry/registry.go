@@ -74,7 +74,7 @@ func sharedConfig(conf *service.ParsedConfig, log *service.Logger) (c *client, o
 		opts = append(opts, sr.BasicAuth(user, password))
 	}
 	api, err := sr.NewClient(opts...)
-	return &client{api: api, log: log}, part == "key", err
+	return &client{api: api, log: log, hasContext: strings.Contains(parsed.Path, "/contexts/")}, part == "key", err
 }
 
 func httpClient(tlsConfig *tls.Config) *http.Client {

@@ -7,6 +7,7 @@ import pytest
 
 from tests.kafka.avro_clients import Registry, record
 from tests.kafka.clients import kafka_input, lines, produce, stream, unique
+from tests.kafka_servers import DevBroker
 
 PAYMENT = record("Payment", amount="Amount")
 FIVE_HUNDRED = b"\xe8\x07"
@@ -28,6 +29,13 @@ class Context:
 
 
 @pytest.fixture
+def registry():
+    """A registry of its own, so that the default context has the same ids as the others."""
+    with DevBroker() as broker:
+        yield Registry(broker.registry_url)
+
+
+@pytest.fixture
 def context(registry):
     amount = unique("amount")
     registry.register(amount, record("Amount", grams="long"))
@@ -45,6 +53,14 @@ def test_a_record_is_read_in_the_context_of_its_topics_subject(dev_broker, regis
     show = {"mapping": "root = " + ("this" if part == "value" else "@kafka_key")}
     seen = lines(run_config(stream(reader, registry.decoder(part=part), show)))
     assert sorted(seen) == ['{"amount":{"cents":500}}', '{"amount":{"pence":500}}']
+
+
+@pytest.mark.parametrize(("suffix", "unit"), [("", "cents"), ("-shop.Payment", "cents"), ("-old-value", "grams")])
+def test_other_subjects_named_after_the_topic_count_too(dev_broker, registry, context, run_config, suffix, unit):
+    topic = dev_broker.create_topic()
+    produce(dev_broker, topic, [context("cents").register(topic + suffix)["id"] + FIVE_HUNDRED])
+    (line,) = lines(run_config(stream(kafka_input(dev_broker, topic), registry.decoder())))
+    assert json.loads(line) == {"amount": {unit: 500}}
 
 
 @pytest.mark.parametrize("named_by", ["subject", "other subject", "context", "url"])
