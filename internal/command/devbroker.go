@@ -16,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 	"github.com/urfave/cli/v2"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/httpguard"
 )
 
 // DevBroker serves an in-memory Kafka broker and schema registry, for examples and tests.
@@ -62,7 +64,8 @@ func serveDevBroker(ctx context.Context, port, registryPort int, topics []string
 	if err != nil {
 		return fmt.Errorf("cannot serve the schema registry (see --registry-port): %w", err)
 	}
-	registry := &http.Server{Handler: srfake.NewRegistry().Handler(), ReadHeaderTimeout: time.Minute}
+	handler := httpguard.NewCallers(listener.Addr().String(), nil).Local(srfake.NewRegistry().Handler())
+	registry := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
 	context.AfterFunc(ctx, func() { _ = registry.Close() })
 
 	fmt.Printf("broker: %s\nregistry: http://%s\n", cluster.ListenAddrs()[0], listener.Addr())

@@ -70,3 +70,10 @@ def test_an_http_server_with_a_loopback_address_of_its_own_is_guarded(start_conf
         callers = [{}, {"Origin": "https://app.example"}, *PAGES]
         codes = [client.request(method, "/data", content="1", headers=headers).status_code for headers in callers]
     assert codes == [200, 200] + [403] * len(PAGES)
+
+
+def test_the_development_registry_is_guarded(start_binary):
+    broker = start_binary("dev-broker", "--port=0", "--registry-port=0")
+    url = wait_until(lambda: broker.output().partition("registry: ")[2].strip())
+    codes = [httpx.get(f"{url}/subjects", headers=headers, trust_env=False).status_code for headers in [{}, *PAGES]]
+    assert codes == [200] + [403] * len(PAGES)
