@@ -9,7 +9,11 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 )
 
-const stillWaiting = "Error: this waits for a stream that is still starting, and will be done once that has started\n"
+const (
+	// answerTime is the least that the engine gets to answer once it has abandoned a stream.
+	answerTime   = 2 * time.Second
+	stillWaiting = "Error: this waits for a stream that is still starting, and will be done once that has started\n"
+)
 
 // stoppingInTime has the engine abandon a stream that does not stop. It would wait for as long as the caller does, and
 // abandon a healthy stream's messages if the caller hung up. The engine's own `?timeout=` takes the place of this.
@@ -24,7 +28,8 @@ func stoppingInTime(next http.Handler) http.Handler {
 		case r.URL.Query().Has("timeout"):
 			next.ServeHTTP(w, r)
 		case r.Method == http.MethodDelete: // The engine stops no stream while it makes one, and an `init` may block.
-			http.TimeoutHandler(limited, lifecycle.Timeout(), stillWaiting).ServeHTTP(w, r)
+			timeout := lifecycle.Timeout()
+			http.TimeoutHandler(limited, max(timeout, timeout-timeout/8+answerTime), stillWaiting).ServeHTTP(w, r)
 		default:
 			limited.ServeHTTP(w, r)
 		}

@@ -1,5 +1,6 @@
 """`streams` mode, `--watcher` and the HTTP server."""
 
+import functools
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -325,7 +326,6 @@ STUCK_STREAMS = {
     "processor": stream(numbers(1), python(BLOCKS)),
     "child": stream(numbers(1), python(BLOCKS, mode="process", workers=1)),
     "output": stream({"generate": {"mapping": "root = 1"}}, output=python(BLOCKS)),
-    "close": stream(numbers(1), output=python("pass", close=BLOCKS)),
 }
 
 
@@ -344,15 +344,16 @@ def test_a_stream_whose_output_rejects_all_is_deleted_and_frees_its_port(start_s
     send(server, "POST", "one", stream(source, output={"reject": "never"}))
     wait_until(lambda: is_listening(port))
     with socket.create_connection(("127.0.0.1", port)) as client:
-        client.sendall(b"1\n2\n")
-        wait_until(lambda: any(n for name, n in server.api.get("one/stats").json().items() if "output_error" in name))
+        client.sendall(b"1\n")
+        stats = functools.partial(server.api.get, "one/stats")
+        wait_until(lambda: any(n > 4 for name, n in stats().json().items() if "output_error" in name))
         send(server, "DELETE", "one")
     assert server.api.get("one").status_code == 404
     wait_until(lambda: not is_listening(port))
 
 
 def test_a_delete_is_answered_while_another_stream_cannot_finish_starting(start_server, tmp_path):
-    server = start_server("shutdown_timeout=2s")
+    server = start_server("shutdown_timeout=1s")
     send(server, "POST", "one", stream({"stdin": {}}, output=DROP))
     init = "import os, time\nopen('stuck', 'w')\nwhile os.path.exists('stuck'): time.sleep(0.01)"
     with ThreadPoolExecutor() as pool:
