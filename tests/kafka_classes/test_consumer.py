@@ -64,7 +64,7 @@ def test_a_record_answers_as_confluent_kafkas_does(broker, time_type):
     peers.write(broker, topic, [(None, None)])
     ours = []
     peers.easy_consumer(broker, topic).start(ours.extend, loop=False, receive_messages_in_callback=True)
-    for method in ("key", "value", "topic", "partition", "offset", "headers", "timestamp", "error"):
+    for method in ("key", "value", "topic", "partition", "offset", "timestamp", "headers", "error"):
         assert [getattr(r, method)() for r in ours] == [getattr(m, method)() for m in clients.read_all(broker, topic)]
 
 
