@@ -80,7 +80,7 @@ async def lists_in_memory(records: Iterable[Any], feed: Feed) -> AsyncGenerator[
     """Read records that exist already."""
     iterator = iter(records)
     while not feed.stopped and (taken := list(islice(iterator, feed.size))):
-        for light in light_lists(taken):
+        for light in [taken] if type(records) is range else light_lists(taken):
             yield light
 
 

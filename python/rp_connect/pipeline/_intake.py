@@ -57,6 +57,11 @@ class Intake:
         self.until_check -= 1
         return not self.until_check and self.check(record, shared)
 
+    def accept_changes(self) -> None:
+        """Learn that later steps have had the records so far, and may have changed them."""
+        if self._watch:
+            self._watch.accept_changes()
+
     def fill(self, records: list[Any]) -> bool:
         """As `fills`, for several records."""
         return True in [self.fills(record) for record in records]

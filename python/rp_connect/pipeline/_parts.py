@@ -142,7 +142,7 @@ class BaseStage(Part):
             is_full = True
             while is_full:
                 if intake:
-                    intake.watch.accept_changes()
+                    intake.accept_changes()
                 results, is_full = await self._process_some(pending, intake, ctx, raising)
                 yield results
 

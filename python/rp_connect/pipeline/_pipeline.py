@@ -19,7 +19,8 @@ from rp_connect.pipeline._runner.run import Plan, Runner
 class Pipeline:
     """A source, stages and sinks. Records keep their order, and each sink gets each record.
 
-    `max_queue_size` bounds how many records move together, and how far the source is read ahead.
+    `max_queue_size` bounds how many records move together, and how far the source is read ahead. Large records move
+    in fewer, of about 4 MiB in all.
     """
 
     def __init__(

@@ -115,8 +115,9 @@ class ReuseWatch:
 
     def accept_changes(self) -> None:
         """Take the latest objects as they are now. Later steps have had them, and may change what they are given."""
-        self._older.accept_changes()
-        self._recent.accept_changes()
+        if self._older.known or self._recent.known:
+            self._older.accept_changes()
+            self._recent.accept_changes()
 
     def age(self, force: bool = False) -> None:
         """Forget the older generation, if its time has come or `force` is given."""

@@ -111,7 +111,7 @@ class PollingSource(BaseSource):
                     intake.fill(records)
                 for light in light_lists(records):
                     yield light
-                intake.watch.accept_changes()
+                intake.accept_changes()
             polls += 1
             if polls == self.max_polls:
                 return

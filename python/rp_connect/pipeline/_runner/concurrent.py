@@ -81,7 +81,7 @@ class ConcurrentStep(Step):
                 else:
                     await self._failures.deliver(self._stage, await item, self.following)
                     self._calls.remove(item)
-                    self._intake.watch.accept_changes()
+                    self._intake.accept_changes()
                 self._in_order.task_done()
         finally:
             self._ended = True

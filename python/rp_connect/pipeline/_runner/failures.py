@@ -78,7 +78,7 @@ class Failures:
         except ObjectReused as error:
             await self.report(stage.name, None, error)
         await self.deliver(stage, results, following)
-        intake.watch.accept_changes()
+        intake.accept_changes()
 
     def log_summary(self) -> None:
         """Log the failures since the last summary, a line for each stage."""

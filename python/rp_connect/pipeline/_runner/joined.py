@@ -118,7 +118,7 @@ class JoinedStep(Step):
 
     async def _emit(self, out: Records) -> None:
         await self.following.push(out)
-        self._intake.watch.accept_changes()
+        self._intake.accept_changes()
 
     async def _stream(self, index: int, rest: Rest, out: Records) -> Records:
         """Pass a stage's many results through the stages after it, a list at a time."""
@@ -133,5 +133,5 @@ class JoinedStep(Step):
     async def _failed(self, index: int, record: Any, error: Exception, out: Records) -> Records:
         kept = await self._failures.report_after(out, self.following, self._stages[index], record, error)
         if kept is not out:
-            self._intake.watch.accept_changes()
+            self._intake.accept_changes()
         return kept

@@ -70,7 +70,7 @@ async def _take_async(items: AsyncIterator[Any], intake: Intake) -> tuple[Record
 def _lists(items: Iterator[Any], intake: Intake) -> Iterator[Records]:
     is_full = True
     while is_full:
-        intake.watch.accept_changes()
+        intake.accept_changes()
         taken, is_full = _take(items, intake)
         yield taken
 
@@ -79,6 +79,6 @@ async def _lists_async(taken: Records, items: AsyncIterator[Any], intake: Intake
     yield taken
     is_full = True
     while is_full:
-        intake.watch.accept_changes()
+        intake.accept_changes()
         taken, is_full = await _take_async(items, intake)
         yield taken
