@@ -15,7 +15,7 @@ import (
 )
 
 // The engine's `socket` output closes without waiting for the peer, which discards what is still on its way if the peer has
-// ever sent anything. It also loses the first write after the peer has closed.
+// ever sent anything.
 func init() {
 	service.MustRegisterBatchOutput("socket", enginefix.SpecOf("outputs", "socket"),
 		func(conf *service.ParsedConfig, resources *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
