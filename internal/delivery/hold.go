@@ -1,10 +1,6 @@
 package delivery
 
-import (
-	"slices"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
-)
+import "github.com/redpanda-data/benthos/v4/public/service"
 
 // maxGatheredBytes bounds what one input reads on for batches that are being gathered. A policy with only a `period` would
 // otherwise gather a whole backlog.
@@ -43,32 +39,4 @@ func (s *source) reserveGathered(b *trackedBatch) bool {
 		s.replayer.gatheredBytes += b.gatheredBytes
 	}
 	return true
-}
-
-// sourceBatches returns the batches in which inputs gave some messages. It leaves out what has passed a buffer.
-func sourceBatches(messages service.MessageBatch) (batches []*trackedBatch) {
-	var last []*origin
-	for _, message := range messages {
-		origins := originsOf(message)
-		if areShared(origins, last) {
-			continue
-		}
-		if last = origins; len(origins) != 1 || !feedsPipeline(origins[0]) {
-			origins = nearest(message, feedsPipeline)
-		}
-		for _, o := range origins {
-			if (len(batches) == 0 || batches[len(batches)-1] != o.batch) && o.source() != nil {
-				batches = append(batches, o.batch)
-			}
-		}
-	}
-	if len(batches) > 2 {
-		seen := make(map[*trackedBatch]bool, len(batches))
-		batches = slices.DeleteFunc(batches, func(b *trackedBatch) bool {
-			isRepeat := seen[b]
-			seen[b] = true
-			return isRepeat
-		})
-	}
-	return batches
 }

@@ -55,8 +55,10 @@ type origin struct {
 type trackedBatch struct {
 	origins  []*origin
 	replayer *replayer // Nil if nothing replays it.
-	// partition is nil unless its input has partitions.
+	// partition is nil unless it is replayed in turn with the other batches that have the same.
 	partition any
+	// outageAt is the output, if any, that could not be reached during the present attempt.
+	outageAt atomic.Pointer[guard]
 	// gatheredBytes is its share of its replayer's, whose mutex guards it.
 	gatheredBytes int
 
@@ -216,6 +218,39 @@ func combinedOrigins(batch service.MessageBatch) (origins []*origin) {
 		}
 	}
 	return ancestors(origins, func(*origin) bool { return true })
+}
+
+// nearestBatches returns, each once, the batches of the nearest origins of some messages for which a condition holds.
+func nearestBatches(messages service.MessageBatch, condition func(*origin) bool) (batches []*trackedBatch) {
+	var last []*origin
+	for _, message := range messages {
+		origins := originsOf(message)
+		if areShared(origins, last) {
+			continue
+		}
+		if last = origins; len(origins) != 1 || !condition(origins[0]) {
+			origins = nearest(message, condition)
+		}
+		for _, o := range origins {
+			if len(batches) == 0 || batches[len(batches)-1] != o.batch {
+				batches = append(batches, o.batch)
+			}
+		}
+	}
+	if len(batches) <= 2 {
+		return batches
+	}
+	seen := make(map[*trackedBatch]bool, len(batches))
+	return slices.DeleteFunc(batches, func(b *trackedBatch) bool {
+		isRepeat := seen[b]
+		seen[b] = true
+		return isRepeat
+	})
+}
+
+// sourceBatches returns the batches in which inputs gave some messages. It leaves out what has passed a buffer.
+func sourceBatches(messages service.MessageBatch) []*trackedBatch {
+	return slices.DeleteFunc(nearestBatches(messages, feedsPipeline), func(b *trackedBatch) bool { return b.replayer.source == nil })
 }
 
 // IsMerged reports whether a message was made of several.

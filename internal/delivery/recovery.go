@@ -243,6 +243,7 @@ func (r *recovery) replay(ctx context.Context, next attempt) error {
 		o.replayed, o.separate = true, next.separate || r.sendsApart
 	}
 	r.batch.mutex.Unlock()
+	r.batch.outageAt.Store(nil)
 	outcome := make(chan error, 1)
 	r.send(ctx, enginefix.Transaction{Messages: copiesOf(next.origins), Ack: func(err error) { outcome <- err }})
 	return awaitOutcome(ctx, outcome)

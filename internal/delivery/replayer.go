@@ -56,9 +56,7 @@ func (r *replayer) write(ctx context.Context, messages service.MessageBatch, sen
 	}
 	b := track(messages)
 	b.replayer, b.done = r, done
-	if r.rules.Partition != nil {
-		b.partition = r.rules.Partition(messages[0])
-	}
+	b.partition = r.partitionOf(b)
 	if !r.admit(ctx, b) {
 		r.finish(b)
 		return
