@@ -29,6 +29,7 @@ type guard struct {
 
 	partitions     partitionWrites
 	rejectsToInput bool
+	isRetried      bool // The output is inside a `retry`.
 
 	readsFlag bool          // The output looks at the flag, in its code or in a field such as its path.
 	responds  bool          // The output answers the client of a server.
@@ -39,7 +40,7 @@ type guard struct {
 
 func newGuard(c *enginefix.Component, output enginefix.Output) *guard {
 	g := &guard{Output: output, place: plan.PlaceOf(c.Resources), policy: policyOf(c.Resources), stream: streamOf(c.Resources)}
-	g.rejectsToInput = g.place.RejectsToInput()
+	g.rejectsToInput, g.isRetried = g.place.RejectsToInput(), g.place.IsInside("retry")
 	g.readsFlag, g.responds = plan.OutputReadsFlag(c.Fields()), c.Name == "sync_response"
 	// The others take no bytes, or reject such a message themselves.
 	g.encodes = !slices.Contains([]string{"python", "drop", "reject", "redpanda", "kafka_franz"}, c.Name)

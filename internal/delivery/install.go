@@ -145,7 +145,7 @@ func makeBareOutput(c *enginefix.Component, engine func() (enginefix.Output, err
 	if constructor, isOwn := ownOutputs[c.Name]; isOwn {
 		return makeOwn(c, constructor)
 	}
-	if outlastsMaxAttempts(c) {
+	if retriesForEver(c) {
 		return makeOwn(c, newCountingRetry)
 	}
 	output, err := engine()

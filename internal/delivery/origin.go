@@ -57,8 +57,8 @@ type trackedBatch struct {
 	replayer *replayer // Nil if nothing replays it.
 	// partition is nil unless it is replayed in turn with the other batches that have the same.
 	partition any
-	// outageAt is the output, if any, that could not be reached during the present attempt.
-	outageAt atomic.Pointer[guard]
+	// haltedAt is the output, if any, that writes no more of it during the present attempt.
+	haltedAt atomic.Pointer[guard]
 	// gatheredBytes is its share of its replayer's, whose mutex guards it.
 	gatheredBytes int
 

@@ -30,21 +30,17 @@ func isReplayed(o *origin) bool { return o.batch.replayer != nil }
 // noteRejected marks the batches whose messages a write did not deliver, before the next write begins. Their replayer
 // hears of it later, and behind a `retry` much later.
 func (g *guard) noteRejected(written service.MessageBatch) {
-	var rejected, unreached service.MessageBatch
-	for _, message := range written {
-		if !hasRejection(message) {
-			continue
-		}
-		rejected = append(rejected, message)
-		if originsOf(message)[0].is(func(o *origin) bool { return o.rejection != nil && o.rejection.blame == transient }) {
-			unreached = append(unreached, message)
-		}
+	rejected := slices.DeleteFunc(slices.Clone(written), func(message *service.Message) bool { return !hasRejection(message) })
+	if len(rejected) == 0 {
+		return
 	}
+	isOutage := originsOf(rejected[0])[0].is(func(o *origin) bool { return o.rejection != nil && o.rejection.blame == transient })
 	for _, b := range nearestBatches(rejected, isReplayed) {
-		b.rejected.Store(true)
-	}
-	for _, b := range nearestBatches(unreached, isReplayed) {
-		b.outageAt.Store(g)
+		// After an outage, the other parts of a split batch must wait. A `retry` with a limit would write all of it again,
+		// and after later batches, so its first retry is left to the replayer if there are any.
+		if !b.rejected.Swap(true) && g.isRetried && b.replayer.hasOthers(b) || isOutage && !g.isRetried {
+			b.haltedAt.Store(g)
+		}
 	}
 }
 
@@ -78,7 +74,7 @@ func (g *guard) overtaking(written []*trackedBatch) map[*trackedBatch]bool {
 		}
 		switch {
 		case len(due) == 0 || due[0].origins[0].number > b.origins[0].number:
-		case due[0] == b && b.outageAt.Load() != g:
+		case due[0] == b && b.haltedAt.Load() != g:
 			due = due[1:]
 		default:
 			found[b] = true
@@ -119,17 +115,22 @@ func (r *replayer) rejectedIn(partition any) (rejected []*trackedBatch) {
 	return rejected
 }
 
-// awaitEarlier waits until the earlier batches of the same partition have ended. It reports whether the partition has others.
-func (r *replayer) awaitEarlier(ctx context.Context, b *trackedBatch) (hasOthers bool) {
+// awaitEarlier waits until the earlier batches of the same partition have ended.
+func (r *replayer) awaitEarlier(ctx context.Context, b *trackedBatch) {
 	if b.partition == nil {
-		return false
+		return
 	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	defer context.AfterFunc(ctx, func() { r.update(func() {}) })()
-	hasOthers = len(r.recent[b.partition]) > 1
 	for slices.Index(r.recent[b.partition], b) > 0 && !r.gaveUp && ctx.Err() == nil {
 		r.changed.Wait()
 	}
-	return hasOthers
+}
+
+// hasOthers reports whether a batch has shared its time in flight with others of its partition.
+func (r *replayer) hasOthers(b *trackedBatch) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return b.partition != nil && len(r.recent[b.partition]) > 1
 }

@@ -203,9 +203,8 @@ func (r *recovery) await(ctx context.Context) bool {
 	if r.rules.OnWait != nil {
 		r.rules.OnWait(r.firstWaiting())
 	}
-	if r.awaitEarlier(ctx, r.batch) {
-		r.sendsApart = true
-	}
+	r.sendsApart = r.sendsApart || r.hasOthers(r.batch)
+	r.awaitEarlier(ctx, r.batch)
 	select {
 	case <-time.After(time.Until(next.due)):
 	case <-ctx.Done():
@@ -243,7 +242,7 @@ func (r *recovery) replay(ctx context.Context, next attempt) error {
 		o.replayed, o.separate = true, next.separate || r.sendsApart
 	}
 	r.batch.mutex.Unlock()
-	r.batch.outageAt.Store(nil)
+	r.batch.haltedAt.Store(nil)
 	outcome := make(chan error, 1)
 	r.send(ctx, enginefix.Transaction{Messages: copiesOf(next.origins), Ack: func(err error) { outcome <- err }})
 	return awaitOutcome(ctx, outcome)

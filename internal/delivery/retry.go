@@ -13,10 +13,10 @@ import (
 	"github.com/rp-connect-python/rp-connect-python/internal/plan"
 )
 
-// outlastsMaxAttempts reports whether an output is a `retry` that would never give a message up, though `on_error` has a
-// limit. A dead letter is tried until it is written.
-func outlastsMaxAttempts(c *enginefix.Component) bool {
-	if c.Name != "retry" || policyOf(c.Resources).maxAttempts == 0 || plan.PlaceOf(c.Resources).Section() == fieldOnError {
+// retriesForEver reports whether an output is a `retry` with no limit of its own. The engine's would ignore `max_attempts`,
+// repeat the messages that were written beside a rejected one, and retry in any order. A dead letter has no attempts to count.
+func retriesForEver(c *enginefix.Component) bool {
+	if c.Name != "retry" || plan.PlaceOf(c.Resources).Section() == fieldOnError {
 		return false
 	}
 	config, err := c.Config()

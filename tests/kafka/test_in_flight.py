@@ -70,19 +70,24 @@ def test_batches_fill_without_waiting_for_their_period(broker, run_config, place
 FAILS_IN_SPELLS = """
 calls += 1
 time.sleep(generator.random() / 200)
-if calls % 7 in (3, 4):
+if calls < 20 and calls % 5 in (2, 3):
     raise TimeoutError("not now")
 print("\\n".join(message.content.decode() for message in messages), flush=True)
 """
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_gathered_batches_keep_their_order_through_outages(dev_broker, run_config, seed):
-    init = f"import random, time\ngenerator, calls = random.Random({seed}), 0"
+@pytest.mark.parametrize("shape", ["plain", "split", "retry", "fan_out", "fan_out_sequential"])
+def test_gathered_batches_keep_their_order_through_outages(dev_broker, run_config, shape):
+    init = f"import random, time\ngenerator, calls = random.Random({shape!r}), 0"
     writer = {"init": init, "script": FAILS_IN_SPELLS, "batch": True, "reconnect_on": ["TimeoutError"]}
-    output = {"python": writer | {"max_in_flight": 4, "batching": {"count": 9000, "period": f"{5 + 20 * seed}ms"}}}
-    config = stream(kafka_input(dev_broker, fill(dev_broker, 60_000, partitions=2)), JITTER, output=output, threads=4)
-    assert by_partition([int(line) for line in lines(run_config(config))], 2) == by_partition(range(60_000), 2)
+    output = {"python": writer | {"max_in_flight": 4, "batching": {"count": 5000, "period": "20ms"}}}
+    if shape == "retry":
+        output = {"retry": {"backoff": {"initial_interval": "1ms"}, "output": output}}
+    elif shape.startswith("fan_out"):
+        output = {"broker": {"pattern": shape, "outputs": [{"drop": {}}, output]}}
+    steps = [JITTER, {"split": {"size": 100}}] if shape == "split" else [JITTER]
+    config = stream(kafka_input(dev_broker, fill(dev_broker, 20_000, partitions=2)), *steps, output=output, threads=4)
+    assert by_partition([int(line) for line in lines(run_config(config))], 2) == by_partition(range(20_000), 2)
 
 
 REJECTS_ONCE = """
