@@ -36,7 +36,7 @@ def serve_streams(start_binary, write_config, free_port, wait_until):
             with urllib.request.urlopen(request) as response:
                 return response.read().decode()
 
-        wait_until(lambda: is_listening(port) and "Launching" in engine.errors())
+        wait_until(lambda: is_listening(port) and "Launching" in engine.output() + engine.errors())
         return call, engine
 
     return serve
@@ -74,15 +74,17 @@ def test_values_past_the_limit_share_one_series(serve_streams, wait_until, expor
 def test_a_plain_run_is_bounded_too(run_config, user, most):
     step = {"python": {"script": f'metrics.gauge("level", user={user}).set(1)'}}
     done = run_config(stream(COUNT, step) | {"http": {"enabled": False}, "metrics": {"logger": {}}})
-    assert 100 < done.stderr.count("name=level ") <= most
-    assert "New values of user" in done.stderr
+    log = done.stdout + done.stderr
+    assert 100 < log.count("name=level ") <= most
+    assert "New values of user" in log
 
 
 def test_names_that_are_made_from_data_are_bounded(run_config):
     step = {"python": {"script": 'metrics.counter(f"user_{this}").inc()'}}
     done = run_config(stream(1500, step) | {"http": {"enabled": False}, "metrics": {"logger": {}}})
-    assert done.stderr.count("name=user_") == 1000
-    assert done.stderr.count("any later new metric are left out") == 1
+    log = done.stdout + done.stderr
+    assert log.count("name=user_") == 1000
+    assert log.count("any later new metric are left out") == 1
 
 
 @pytest.mark.parametrize("exporter", ["prometheus", "json_api"])

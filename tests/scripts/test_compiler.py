@@ -194,3 +194,14 @@ def test_sending_only_some_metadata_changes_nothing(run_script):
         steps = [f"try: {line}\nexcept Exception as e: out.append(repr(e))" for line in lines]
         script = "\n".join(["out = []", *steps, "root = out"])
         assert run_script(script, *messages) == run_script(f"{script}\nlocals()", *messages), script
+
+
+def test_a_failed_store_leaves_no_level_in_a_dict_that_lasts(run_script):
+    _, made = run_script("root = totals\nif not this: root.by_id[this['id']] = 1", {}, {"id": "a"}, init="totals = {}")
+    assert made.value == {}
+
+
+def test_a_key_may_be_a_slice_of_text(run_script):
+    assert outcomes(run_script("root.by_year[this['day'][:4]].n = 1", {"day": "2024-05-06"})) == [
+        '{"by_year": {"2024": {"n": 1}}}'
+    ]

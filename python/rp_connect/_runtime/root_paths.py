@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 from rp_connect._root import Root
-from rp_connect._runtime.syntax import Uses, expression
+from rp_connect._runtime.syntax import SCOPES, Uses, expression
 
 
 class _Attributes:
@@ -109,7 +109,7 @@ def only_written(uses: Uses) -> bool:
             node = parent
         if not uses.is_only_stored(node):
             return False
-    return uses.is_all_visible
+    return not (uses.reflects or uses.is_quoted("root"))
 
 
 def _starts_at_root(node: ast.AST) -> bool:
@@ -126,11 +126,18 @@ def _has_computed_key(node: ast.AST) -> bool:
     return False
 
 
+def _outlives_failure(uses: Uses) -> bool:
+    """Whether anything could see what a failed store leaves. If not, the exception discards it with the result."""
+    catches = any(isinstance(node, (ast.Try, ast.TryStar, ast.With, ast.AsyncWith, *SCOPES)) for node in uses.parents)
+    return catches or not only_written(uses) or not uses.names.keys().isdisjoint({"args", *uses.lasting})
+
+
 class RootPaths(ast.NodeTransformer):
     """Rewrites each path of attributes and keys that starts at ``root``."""
 
     def __init__(self, uses: Uses) -> None:
         self._augmented: ast.AST | None = None
+        self._outlives_failure = _outlives_failure(uses)
         self._store_target = "ROOT if _rp_type(ROOT) is _rp_dict else _rp_keyed(ROOT)"
         if not only_written(uses):
             self._store_target = f"ROOT.__dict__ if _rp_type(ROOT) is _rp_Root else {self._store_target}"
@@ -149,8 +156,8 @@ class RootPaths(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def _may_fail(self, target: ast.AST) -> bool:
-        """Whether a store can raise after it has found a level to be missing."""
-        return target is self._augmented or _has_computed_key(target)
+        """Whether a store can raise after it has found a level to be missing, where that matters."""
+        return self._outlives_failure and (target is self._augmented or _has_computed_key(target))
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if not _starts_at_root(node):

@@ -72,13 +72,15 @@ class Plan:
 
     def _needs(self) -> Needs:
         needs, everything = Needs(), "messages" in self.given
-        is_quoted = self.uses.exposure is not None and self.uses.exposure.quotes("this")
-        needs.value = everything or is_quoted or (self.uses.mentions("this") and not self._assigns_this_first())
+        needs.value = everything or self.uses.is_quoted("this") or self._reads_this()
         needs.content = "content" in self.given or "unpickle" in self.given
         needs.errors = everything or "error" in self.given
         needs.keys = None if everything else self._metadata_keys()
         needs.metadata = needs.keys != []
         return needs
+
+    def _reads_this(self) -> bool:
+        return self.uses.mentions("this") and not self._assigns_this_first()
 
     def _assigns_this_first(self) -> bool:
         match next((statement for statement in self.body if Uses([statement]).mentions("this")), None):
@@ -112,7 +114,7 @@ class Plan:
         uses = self.uses
         if "messages" in self.given and uses.mentions("messages"):
             return uses.reads_only_values()
-        return uses.mentions("this") and not self._assigns_this_first()
+        return self._reads_this()
 
     def may_give_result(self) -> bool:
         """Whether the script has a way to replace its message, or its batch."""

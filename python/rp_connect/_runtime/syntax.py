@@ -79,7 +79,7 @@ class Uses:
 
     @property
     def is_all_visible(self) -> bool:
-        """Whether the code does nothing to its variables but what its syntax shows. Every shortcut depends on that."""
+        """Whether the code does nothing to its variables but what its syntax shows."""
         return not (self.reflects or self.exposure)
 
     def mentions(self, name: str) -> bool:
@@ -88,7 +88,11 @@ class Uses:
 
     def needs(self, name: str) -> bool:
         """Whether the code, or some that it calls, may use a name."""
-        return self.mentions(name) or bool(self.exposure and self.exposure.quotes(name))
+        return self.mentions(name) or self.is_quoted(name)
+
+    def is_quoted(self, name: str) -> bool:
+        """Whether other code may be asked for a name."""
+        return self.exposure is not None and self.exposure.quotes(name)
 
     def is_builtin(self, name: str) -> bool:
         return name not in self.bound and name not in self.lasting and name not in self._shadowed
