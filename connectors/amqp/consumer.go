@@ -78,7 +78,7 @@ func (c *consumer) retryLater(a *arrival, isTransient bool) {
 	var kept *arrival
 	size, tag, from, how := 0, a.DeliveryTag, a.from, requeueFailed
 	if isTransient {
-		if how = requeueBlameless; a.Redelivered && a.Headers[headerDeliveryCount] != nil && time.Since(a.failingSince) < maxKept {
+		if how = requeueBlameless; a.returns() > 0 && time.Since(a.failingSince) < maxKept {
 			kept, size = a, len(a.Body)
 		}
 	}

@@ -18,6 +18,18 @@ type arrival struct {
 	failingSince time.Time
 }
 
+// manyReturns is well short of a quorum queue's default delivery limit.
+const manyReturns = 3
+
+// returns is how often a message has gone back to a queue that counts that.
+func (a *arrival) returns() int64 {
+	if !a.Redelivered { // The header would be its publisher's.
+		return 0
+	}
+	count, _ := engineValue(a.Headers[headerDeliveryCount]).(int64)
+	return count
+}
+
 // batch is some arrivals that were given to the pipeline together.
 type batch struct {
 	arrivals []*arrival
@@ -145,7 +157,7 @@ func (in *inbox) advance(b *batch, state batchState) {
 		return
 	}
 	if b.state == working {
-		in.pace.finish(b.number, len(b.arrivals))
+		in.pace.finish(b.number, len(b.arrivals), state == held)
 		in.bytes -= b.bytes
 	} else {
 		in.countHeld(b, -1)
@@ -162,4 +174,11 @@ func (in *inbox) countHeld(b *batch, change int) {
 	}
 }
 
-func (in *inbox) hold(b *batch) { in.update(func() { in.advance(b, held) }) }
+// hold reads on past a batch. If its messages keep coming back, it has them sent on at once: earlier runs may have gathered
+// more than they could write before they stopped.
+func (in *inbox) hold(b *batch, release func()) {
+	if release != nil && slices.ContainsFunc(b.arrivals, func(a *arrival) bool { return a.returns() >= manyReturns }) {
+		release()
+	}
+	in.update(func() { in.advance(b, held) })
+}

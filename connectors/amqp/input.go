@@ -108,7 +108,7 @@ func init() {
 // receiver is a consumer or a streamReader.
 type receiver interface {
 	receive(context.Context) (*batch, error)
-	hold(*batch)
+	hold(b *batch, release func())
 	settle(*batch, []delivery.Outcome)
 	drain()
 	stop()
@@ -238,9 +238,9 @@ func (in *input) state() (r receiver, isDraining bool) {
 // holdKey leads from the first message of a batch to the function that notes its being held.
 type holdKey struct{}
 
-func noteHold(first *service.Message, _ func()) {
-	if hold, ok := first.Context().Value(holdKey{}).(func()); ok {
-		hold()
+func noteHold(first *service.Message, release func()) {
+	if hold, ok := first.Context().Value(holdKey{}).(func(release func())); ok {
+		hold(release)
 	}
 }
 
@@ -256,7 +256,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	for i, a := range b.arrivals {
 		messages[i] = messageFromDelivery(&a.Delivery)
 	}
-	messages[0] = messages[0].WithContext(context.WithValue(context.Background(), holdKey{}, func() { r.hold(b) }))
+	messages[0] = messages[0].WithContext(context.WithValue(context.Background(), holdKey{}, func(release func()) { r.hold(b, release) }))
 	return messages, func(_ context.Context, nack error) error {
 		r.settle(b, delivery.Outcomes(nack, len(b.arrivals)))
 		return nil

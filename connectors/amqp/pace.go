@@ -32,7 +32,7 @@ const (
 type pace struct {
 	limit    inflight.Limit
 	inFlight int
-	finished int
+	allowed  int // By the slow start.
 	// newest begins with the last batch that was given, and current is the round that is being timed.
 	newest, current round
 
@@ -56,7 +56,7 @@ func newPace() *pace {
 
 // messages returns how many may be in flight.
 func (p *pace) messages() int {
-	return min(p.limit.Messages(), max(1, slowStart*p.finished))
+	return min(p.limit.Messages(), max(1, p.allowed))
 }
 
 // room returns how many messages may be given now, and how long it is worth waiting for so many to arrive.
@@ -81,9 +81,14 @@ func (p *pace) give(count int) int {
 	return p.newest.batch
 }
 
-func (p *pace) finish(batch, count int) {
+// finish takes a batch out of flight. One that is only held says nothing yet of the output, and allows fewer to follow.
+func (p *pace) finish(batch, count int, isHeld bool) {
 	p.inFlight -= count
-	p.finished = min(p.finished+count, mostMessages)
+	earned := slowStart * count
+	if isHeld {
+		earned = count
+	}
+	p.allowed = min(p.allowed+earned, mostMessages)
 	if batch > p.current.batch {
 		return
 	}

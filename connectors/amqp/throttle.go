@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// maxPause keeps the broker from hanging up, as it does when it has been unable to send for 30 seconds.
-const maxPause = 20 * time.Second
+// silenceAfterPause is how long the broker may then take to send anything, even a heartbeat.
+const silenceAfterPause = time.Minute
 
 // throttle pauses the reading of a connection. AMQP's prefetch counts only messages, so nothing else can hold back large
-// ones that follow many small ones.
+// ones that follow many small ones. A broker that cannot send for 30 seconds hangs up, and the next session starts small.
 type throttle struct {
 	mu       sync.Mutex
 	resumed  chan struct{} // Nil unless it is paused.
@@ -47,15 +47,10 @@ func (t *throttle) wait() bool {
 	t.mu.Lock()
 	resumed := t.resumed
 	t.mu.Unlock()
-	if resumed == nil {
-		return false
+	if resumed != nil {
+		<-resumed
 	}
-	select {
-	case <-resumed:
-	case <-time.After(maxPause):
-		t.resume()
-	}
-	return true
+	return resumed != nil
 }
 
 type throttledSocket struct {
@@ -65,7 +60,7 @@ type throttledSocket struct {
 
 func (s throttledSocket) Read(p []byte) (int, error) {
 	if s.throttle.wait() { // The library would take the pause for missed heartbeats.
-		if err := s.SetReadDeadline(time.Now().Add(maxPause)); err != nil {
+		if err := s.SetReadDeadline(time.Now().Add(silenceAfterPause)); err != nil {
 			return 0, err
 		}
 	}

@@ -125,6 +125,23 @@ def test_what_gathers_gets_a_whole_backlog(gatherer, rabbitmq, queue, amqp, star
         assert wait_until(lambda: printed(process)) == [5000]
 
 
+@pytest.mark.parametrize("queue", [QUORUM], indirect=True)
+def test_messages_that_keep_coming_back_are_not_gathered(queue, rabbitmq, amqp, start_config):
+    rabbitmq.publish(queue, numbers(300))
+    for _ in range(3):
+        with rabbitmq.channel() as channel:
+            channel.basic_consume(queue, lambda *_: None)
+            wait_until(lambda: rabbitmq.count(queue) == 0)
+            channel.close()
+        wait_until(lambda: rabbitmq.count(queue) == 300)
+    output = slow_output(0.05)
+    output["python"]["batching"] = {"period": "1h"}
+    process = start_config({"input": amqp(queue=queue), "output": output})
+    wait_until(lambda: len(printed(process)) >= 5)
+    assert process.stop() == 0
+    assert rabbitmq.count(queue) == 300 - len(printed(process)) > 0
+
+
 def test_a_prefetch_count_is_a_ceiling_on_what_is_gathered(rabbitmq, queue, amqp, start_config):
     rabbitmq.publish(queue, numbers(1000))
     size = [{"mapping": "root = if batch_index() == 0 { batch_size() } else { deleted() }"}]
@@ -136,17 +153,25 @@ def test_a_prefetch_count_is_a_ceiling_on_what_is_gathered(rabbitmq, queue, amqp
 
 @pytest.mark.parametrize("queue", [{}], indirect=True)
 @pytest.mark.parametrize("small", [0, 3000])
-def test_large_messages_are_not_fetched_far_ahead(small, queue, rabbitmq, amqp, start_config):
-    output = {"python": {"init": "import time", "script": "time.sleep(len(content()) / 2.5e8)\nprint(1, flush=True)"}}
+def test_large_messages_are_not_fetched_far_ahead(small, queue, rabbitmq, amqp, start_config, tmp_path):
+    """The output is stuck at the eighth large message until the engine's memory has stopped growing."""
+    init = "import os, time\ncount = 0"
+    script = f"""
+count += 1
+print(count, flush=True)
+while count == {small + 8} and not os.path.exists({str(tmp_path / "go")!r}):
+    time.sleep(0.01)
+"""
     rabbitmq.publish(queue, numbers(small))
-    for _ in range(12):
+    for _ in range(8):
         rabbitmq.publish(queue, [bytes(5_000_000)] * 10)
-    process = start_config({"input": amqp(queue=queue), "output": output})
-    sizes = []
-    wait_until(
-        lambda: sizes.append(psutil.Process(process.pid).memory_info().rss) or len(printed(process)) == small + 120
-    )
-    assert max(sizes) < 450 << 20
+    process = start_config({"input": amqp(queue=queue), "output": {"python": {"init": init, "script": script}}})
+    wait_until(lambda: small + 8 in printed(process))
+    engine, sizes = psutil.Process(process.pid), []
+    wait_until(lambda: sizes.append(engine.memory_info().rss >> 20) or sizes[-30:] == [sizes[-1]] * 30)
+    assert max(sizes) < 300
+    (tmp_path / "go").touch()
+    wait_until(lambda: small + 80 in printed(process))
 
 
 @contextlib.contextmanager
