@@ -229,7 +229,7 @@ def test_an_outage_does_not_use_up_the_delivery_limit(interface, queue, rabbitmq
     def process(message):
         tries.append(message.message["id"])
         if tries.count(tries[-1]) <= 3:
-            raise rabbit.TransientRabbitError("down")
+            raise [rabbit.TransientRabbitError, ConnectionRefusedError, TimeoutError][tries[-1]]("down")
         return finished.append(tries[-1]) or True
 
     if interface == "stack":

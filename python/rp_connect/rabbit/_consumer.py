@@ -167,9 +167,9 @@ class Consumer:
         except TransientRabbitError as error:
             logger.warning("Will requeue a message from queue %r: %s", self._queue, error)
             return Transient(REQUEUE)
-        except BaseException:  # Even SystemExit would end only this thread, in silence.
+        except BaseException as error:  # Even SystemExit would end only this thread, in silence.
             logger.exception("Will requeue a message from queue %r, as its processor raised", self._queue)
-        return REQUEUE
+            return Transient(REQUEUE) if isinstance(error, ConnectionError | TimeoutError) else REQUEUE
 
     def _handler_of(self, subject: str) -> Handler:
         if subject not in self._handlers:
