@@ -141,6 +141,9 @@ func errorTexts(batch service.MessageBatch) any {
 	return texts
 }
 
+// null is a metadata value that is to be null, such as a null Kafka header.
+type null struct{}
+
 // Apply changes a message as Python described it. A description is a content, or (content, metadata[, error]).
 // A content is bytes, (value,) for a structured value, or True for no change. A key set to None is removed.
 func Apply(message *service.Message, description any) error {
@@ -158,9 +161,12 @@ func Apply(message *service.Message, description any) error {
 			return nil
 		}
 		for key, value := range Item[map[string]any](d, 1) {
-			if value == nil {
+			switch value.(type) {
+			case nil:
 				message.MetaDelete(key)
-			} else {
+			case null:
+				message.MetaSetMut(key, nil)
+			default:
 				message.MetaSetMut(key, value)
 			}
 		}

@@ -119,6 +119,8 @@ func readTyped(parts Tuple) (any, error) {
 		return live.Adopt(Item[int64](parts, 1)), nil
 	case "bytes":
 		return live.Bytes(Item[[]byte](parts, 1)), nil
+	case "null":
+		return null{}, nil
 	case "datetime":
 		return time.Parse(time.RFC3339Nano, text)
 	case "timedelta":

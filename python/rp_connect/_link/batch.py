@@ -133,11 +133,14 @@ def _describe_all(messages: list[Any], typed: bool) -> list[Any]:
 
 
 def _describe(message: Message, typed: bool) -> tuple[Any, ...]:
-    described, item = describe(message, structured=typed), pristine_item(message)
+    (content, metadata, error), item = describe(message, structured=typed), pristine_item(message)
     if typed and item is None and isinstance(message.value, str):
-        return _typed_content(message.value), *described[1:]
-    # An Avro string comes with its content, which is the text itself and not its JSON.
-    return (item[1], *described[1:]) if type(item) is tuple and len(item) == 2 else described
+        content = _typed_content(message.value)
+    elif type(item) is tuple and len(item) == 2:
+        content = item[1]  # An Avro string comes with its content, which is the text itself and not its JSON.
+    if None in metadata.values():  # The message is new to the engine, so there is nothing to remove.
+        metadata = {key: frames.NULL if value is None else value for key, value in metadata.items()}
+    return content, metadata, error
 
 
 def _typed_content(value: Any) -> Any:

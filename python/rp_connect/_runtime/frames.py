@@ -17,9 +17,12 @@ from typing import Any
 from rp_connect._runtime.conversions import classify
 from rp_connect._runtime.values import decode_json, encode_json, plain
 
-__all__ = ["Item", "Socket", "content_of", "dumps", "loads", "typed", "typed_metadata", "value_of"]
+__all__ = ["NULL", "Item", "Socket", "content_of", "dumps", "loads", "typed", "typed_metadata", "value_of"]
 
 Item = Any
+
+NULL = ..., "null", ""
+"""Sets a metadata key to null, where None would remove it."""
 
 HEADER = struct.Struct("<II")
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})

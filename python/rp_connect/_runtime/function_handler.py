@@ -87,7 +87,7 @@ class FunctionHandler(Handler):
                 return self._results.outcome_of_same(argument, item, metadata, error)
             if inspect.isgenerator(result):
                 return list(flattened([self._finish(each, argument, item, metadata, error) for each in result]))
-        return self._results.outcome(result)
+        return self._results.outcome(result, None, metadata)
 
     def _batch_arguments(self, items: list[Item], metadata: Any, errors: Any) -> tuple[list[Any], Arrivals]:
         arrivals = Arrivals(items if self._takes_messages else [], metadata, errors)

@@ -10,7 +10,7 @@ from typing import Any
 from rp_connect._message import Message, from_batch, pristine_item
 from rp_connect._runtime import serializers
 from rp_connect._runtime.conversions import TABLES, classify, convert
-from rp_connect._runtime.frames import Item, typed, typed_metadata
+from rp_connect._runtime.frames import NULL, Item, typed, typed_metadata
 from rp_connect._runtime.handler import KEEP, UNTOUCHED, Outcome
 from rp_connect._runtime.spec import Spec
 
@@ -33,6 +33,11 @@ def metadata_changes(before: dict[str, Any], after: Any) -> dict[str, Any]:
     return typed_metadata(changes) if changes else changes
 
 
+def _kept_nulls(message: Message, before: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the changes that keep a Message's None from removing a key that came null, as a Kafka header can."""
+    return {key: NULL for key, value in message.metadata.items() if value is None and before.get(key, NULL) is None}
+
+
 class Arrivals:
     """The Messages of a batch, and what each came with."""
 
@@ -45,20 +50,26 @@ class Arrivals:
     def _keys(self) -> set[str]:
         return set().union(*self._metadata)
 
+    @cached_property
+    def _nulls(self) -> dict[str, None]:
+        return {key: None for each in self._metadata if None in each.values() for key in each if each[key] is None}
+
     def of(self, message: Message) -> tuple[Item, dict[str, Any], str | None]:
         """Return the item, the metadata and the error that one of the Messages came with."""
         index = self._indexes[id(message)]
         return self._items[index], self._metadata[index], self._errors[index] if self._errors else None
 
-    def with_removals(self, row: Any, outcome: Outcome) -> Outcome:
-        """Add to a row's outcome the batch's keys that it lacks, so that Go takes none of them for lost."""
-        if outcome is None or id(row) not in self._indexes:
+    def completed(self, row: Any, outcome: Outcome) -> Outcome:
+        """Add to a row's outcome its nulls, and the batch's keys that it lacks, so that Go takes none for lost."""
+        if outcome is None or not self.messages or not isinstance(row, Message):
             return outcome
-        removed = dict.fromkeys(self._keys - row.metadata.keys())
-        if not removed:
+        index = self._indexes.get(id(row))
+        removed = {} if index is None else dict.fromkeys(self._keys - row.metadata.keys())
+        nulls = self._nulls and _kept_nulls(row, self._nulls if index is None else self._metadata[index])
+        if not removed and not nulls:
             return outcome
         content, changes, *error = outcome if type(outcome) is tuple and len(outcome) > 1 else (outcome, {})
-        return content, removed | changes, *error
+        return content, removed | changes | nulls, *error
 
 
 class Results:
@@ -67,8 +78,8 @@ class Results:
     def __init__(self, spec: Spec) -> None:
         self.serialize = serializers.BY_NAME[spec.serializer]
 
-    def outcome(self, result: Any, changes: dict[str, Any] | None = None) -> Outcome:
-        """Return the outcome for one result, with changes to the metadata."""
+    def outcome(self, result: Any, changes: dict[str, Any] | None = None, before: Any = None) -> Outcome:
+        """Return the outcome for one result, with changes to the metadata that its message had `before`."""
         if result is None:
             return None
         if type(result) is dict:
@@ -78,10 +89,12 @@ class Results:
         elif isinstance(result, Message):
             content = self._content_of(result)
             changes = changes | typed_metadata(result.metadata) if changes else typed_metadata(result.metadata)
+            if before and None in changes.values():
+                changes |= _kept_nulls(result, before)
             if content is not None and result.error:
                 return content, changes, str(result.error)
         elif type(result) is GeneratorType:
-            outcomes = [self.outcome(each, changes) for each in result]
+            outcomes = [self.outcome(each, changes, before) for each in result]
             return list(flattened(outcomes))
         else:
             content = self.serialize(result)
@@ -112,7 +125,7 @@ class Results:
         if not isinstance(result, _SERIES):
             result = [result]
         if arrivals.messages:
-            return list(flattened([arrivals.with_removals(row, self.outcome(row, changes)) for row in result]))
+            return list(flattened([arrivals.completed(row, self.outcome(row, changes)) for row in result]))
         return list(flattened([self.outcome(row, changes) for row in result]))
 
     def outcome_of_rows(self, rows: list[Outcome], arrivals: Arrivals) -> Outcome:
@@ -123,7 +136,7 @@ class Results:
 class NoResults(Results):
     """An output's results are ignored. It can only reject a Message that it was given, by setting its ``error``."""
 
-    def outcome(self, result: Any, changes: dict[str, Any] | None = None) -> Outcome:
+    def outcome(self, result: Any, changes: dict[str, Any] | None = None, before: Any = None) -> Outcome:
         if type(result) is GeneratorType:
             for _ in result:
                 pass

@@ -135,7 +135,7 @@ class ScriptHandler(Handler):
         return these
 
     def _emit(self, emitted: list[Any], result: Any, before: dict[str, Any], meta: Any) -> None:
-        outcome = self._results.outcome(result, None if meta is before else metadata_changes(before, meta))
+        outcome = self._results.outcome(result, None if meta is before else metadata_changes(before, meta), before)
         emitted.append((result, outcome) if self._plan.batch else outcome)
 
     def _finish(self, returned: tuple[Any, Any, list[Outcome] | None], before: dict[str, Any]) -> Outcome:
@@ -143,7 +143,7 @@ class ScriptHandler(Handler):
         # A script that yields gives what it yielded. Failing that, it gives `root` if it made one.
         if emitted is not None and (emitted or root is UNTOUCHED):
             return list(flattened(emitted))
-        return self._results.outcome(root, None if meta is before else metadata_changes(before, meta))
+        return self._results.outcome(root, None if meta is before else metadata_changes(before, meta), before)
 
     def _finish_with_new_keys(self, returned: tuple[Any, dict[str, Any], None], _: object) -> Outcome:
         return self._results.outcome(returned[0], typed_metadata(returned[1]))
@@ -151,7 +151,7 @@ class ScriptHandler(Handler):
     def _finish_batch(self, returned: Any, agreed: dict[str, Any], arrivals: Arrivals, size: int) -> Outcome:
         root, meta, emitted = returned
         if emitted is not None and (emitted or root is UNTOUCHED):
-            rows = list(flattened([arrivals.with_removals(row, outcome) for row, outcome in emitted]))
+            rows = list(flattened([arrivals.completed(row, outcome) for row, outcome in emitted]))
             return self._results.outcome_of_rows(rows, arrivals)
         changes = metadata_changes(agreed, meta)
         if root is not UNTOUCHED:

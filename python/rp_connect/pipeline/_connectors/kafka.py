@@ -1,16 +1,12 @@
 """Shorthands for the engine's Kafka components."""
 
-import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rp_connect.pipeline._calls import AWAITABLE
 from rp_connect.pipeline._connectors.engine import CONNECT_TIMEOUT, TOMBSTONE, Ack, Columns, Input, Output
 from rp_connect.pipeline._errors import ConfigurationError, require_callable, require_count
 from rp_connect.pipeline._parts import Records
-
-if TYPE_CHECKING:
-    from rp_connect._message import Message
 
 
 class KafkaSource(Input):
@@ -95,7 +91,6 @@ class KafkaSink(Output):
         self._key = key
 
     async def to_messages(self, records: Records) -> tuple[Records, Columns | None]:
-        from rp_connect._message import Message
         from rp_connect._runtime.values import to_content
         from rp_connect.kafka._config import KEY
 
@@ -103,26 +98,10 @@ class KafkaSink(Output):
         if self._key is not None:
             keys = [await key if AWAITABLE[type(key := self._key(record))] else key for record in records]
             columns[KEY] = [None if key is None else to_content(key) for key in keys]
-        kinds = set(map(type, records))
-        if Message in kinds:
-            records = [_with_null_headers(record) if type(record) is Message else record for record in records]
-        if type(None) in kinds:
+        if type(None) in map(type, records):
             columns[TOMBSTONE] = [True if record is None else None for record in records]
             records = [b"" if record is None else record for record in records]
         return records, columns
-
-
-def _with_null_headers(message: "Message") -> "Message":
-    """Put each `None` of the metadata in a list. Alone, it tells the engine that there is no such metadata."""
-    if type(None) not in map(type, message.metadata.values()):
-        return message
-    from rp_connect.kafka._config import NOT_HEADERS
-
-    message = copy.copy(message)
-    message.metadata = {
-        name: [None] if value is None and name not in NOT_HEADERS else value for name, value in message.metadata.items()
-    }
-    return message
 
 
 def _any_text_but(names: Collection[str]) -> str:
