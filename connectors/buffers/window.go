@@ -13,6 +13,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/delivery"
+	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
 )
 
 const fieldTimestamp = "timestamp_mapping"
@@ -22,7 +23,9 @@ func init() {
 		Summary("Gathers messages into windows of time, and sends each window as a batch when the clock has passed its end.").
 		Description("A message is acknowledged once all of its windows are delivered, and has the metadata "+
 			"`window_end_timestamp` in each. One that comes after its windows have left is dropped, with a warning. "+
-			"While the output is behind, the input waits.").
+			"While the output is behind, the input waits. A stop waits for the windows that close within a third of "+
+			"`shutdown_timeout`. A later one is left to the next run if the input reads its messages again, as `redpanda` does, "+
+			"and is otherwise sent as it is.").
 		Fields(
 			service.NewBloblangField(fieldTimestamp).
 				Description("Gives a message's time, as Unix seconds or ISO 8601. If it fails, the message is flagged and sent on alone.").
@@ -46,6 +49,8 @@ type windows struct {
 
 	state
 	open map[int64]*window // By their ends, in Unix nanoseconds.
+	// Once the stream is stopping, windows that are due after cutoff do not wait for that.
+	cutoff, lastWrite time.Time
 }
 
 type window struct {
@@ -55,6 +60,9 @@ type window struct {
 
 // noWindow is the end under which messages without a time are kept, so that they leave at once.
 const noWindow = 0
+
+// quietTime is how long a stopping input must have given nothing before a window is cut short, so that it goes in one part.
+const quietTime = 200 * time.Millisecond
 
 func newWindows(conf *service.ParsedConfig, resources *service.Resources) (service.BatchBuffer, error) {
 	w := &windows{log: resources.Logger(), open: map[int64]*window{}}
@@ -74,7 +82,17 @@ func newWindows(conf *service.ParsedConfig, resources *service.Resources) (servi
 	if w.size <= 0 || slide >= w.size || w.lateness >= w.size || w.offset >= w.step {
 		return nil, errors.New("`size` must be longer than zero, `slide` and `allowed_lateness`, and `offset` shorter than `size` and `slide`")
 	}
+	delivery.OnStop(resources, w.stop)
 	return w, nil
+}
+
+func (w *windows) stop() {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.cutoff.IsZero() {
+		w.cutoff = time.Now().Add(lifecycle.Timeout() / 3)
+		w.announce()
+	}
 }
 
 func (w *windows) WriteBatch(ctx context.Context, batch service.MessageBatch, ack service.AckFunc) error {
@@ -87,6 +105,7 @@ func (w *windows) WriteBatch(ctx context.Context, batch service.MessageBatch, ac
 	}
 	acks := delivery.NewAckGroup(func(err error) { _ = ack(ctx, err) })
 	late := w.add(batch, acks)
+	w.lastWrite = time.Now()
 	w.announce()
 	w.mutex.Unlock()
 	if late > 0 {
@@ -162,16 +181,25 @@ func (w *windows) ReadBatch(ctx context.Context) (service.MessageBatch, service.
 	defer w.mutex.Unlock()
 	for {
 		var due <-chan time.Time
-		switch end, found := w.oldest(); {
-		case found && w.untilDue(end) < 0:
+		end, found := w.oldest()
+		isCut, left := found && !w.cutoff.IsZero() && w.untilDue(end) > time.Until(w.cutoff), w.untilDue(end)
+		if isCut {
+			left = quietTime - time.Since(w.lastWrite)
+		}
+		switch {
+		case found && left < 0:
 			leaving := w.open[end]
 			delete(w.open, end)
 			w.announce()
-			return leaving.messages, leaving.acknowledge, nil
+			if !isCut || !delivery.LeaveToNextRun(leaving.messages) {
+				return leaving.messages, leaving.acknowledge, nil
+			}
+			_ = leaving.acknowledge(ctx, nil)
+			continue
 		case w.ended: // An input ends with messages unacknowledged only if it is abandoned.
 			return nil, nil, service.ErrEndOfBuffer
 		case found:
-			due = time.After(w.untilDue(end))
+			due = time.After(left)
 		}
 		if err := w.wait(ctx, due); err != nil {
 			return nil, nil, err

@@ -27,7 +27,7 @@ func newInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 	}
 	in := &input{conf: parsed, log: res.Logger()}
 	rules := delivery.Rules{
-		Replay: parsed.replay, Rewinds: true, Independent: true,
+		Replay: parsed.replay, Rewinds: parsed.group != "" || !parsed.fromLatest, Independent: true,
 		Place: placeOf, OnWait: in.halt, MayReplay: mayReplay, OnHold: onHold, IsRevoked: isRevoked,
 	}
 	if parsed.checkpointLimit.records == 0 {

@@ -1,6 +1,10 @@
 package delivery
 
-import "github.com/redpanda-data/benthos/v4/public/service"
+import (
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
 
 // maxGatheredBytes bounds what one input reads on for batches that are being gathered. A policy with only a `period` would
 // otherwise gather a whole backlog.
@@ -23,6 +27,17 @@ func Hold(messages service.MessageBatch, release func()) {
 		}
 		source.rules.OnHold(b.origins[0].message, release)
 	}
+}
+
+// LeaveToNextRun keeps some held messages from being acknowledged to their inputs, if a later run would read all of them
+// again, and reports whether it did. Their holder then acknowledges them as if they were delivered.
+func LeaveToNextRun(messages service.MessageBatch) bool {
+	origins := slices.DeleteFunc(ancestors(combinedOrigins(messages), feedsPipeline), func(o *origin) bool { return !feedsPipeline(o) })
+	if len(origins) == 0 || slices.ContainsFunc(origins, func(o *origin) bool { return o.source() == nil || !o.source().rules.Rewinds }) {
+		return false
+	}
+	withhold(origins)
+	return true
 }
 
 // reserveGathered counts a batch towards maxGatheredBytes until it ends, and reports whether there was room.

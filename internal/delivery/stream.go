@@ -42,6 +42,7 @@ type stream struct {
 	unused []enginefix.Close // What closes its components, until the stream is whole.
 
 	stopping, failed atomic.Bool
+	onStop           func() // Nil unless its buffer must know. The mutex guards it.
 	// giving counts its readers that have not run out.
 	giving sync.WaitGroup
 	// isAwaited is true if a program is draining it, and decides itself when to give up.
@@ -135,12 +136,24 @@ func (s *stream) setInput(input enginefix.Input) {
 // stop ends the stream once all that its inputs have read is delivered. It does not wait.
 func (s *stream) stop() {
 	s.mutex.Lock()
-	input := s.input
+	input, onStop := s.input, s.onStop
 	s.mutex.Unlock()
+	if onStop != nil {
+		go onStop()
+	}
 	if input != nil { // Or these are the resources, which end with the process.
 		s.stopping.Store(true)
 		input.Stop()
 	}
+}
+
+// OnStop has a function called whenever a buffer's stream is told to stop. Its input ends only once all that it gave is
+// acknowledged, so a buffer that keeps acknowledgements would never hear of that.
+func OnStop(resources *service.Resources, onStop func()) {
+	s := streamOf(resources)
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.onStop = onStop
 }
 
 // fail stops the stream because of a failure, and reports whether that is its first.

@@ -1,9 +1,11 @@
 """The buffers lose nothing that they have taken."""
 
+import re
 from datetime import datetime
 
 from tests.delivery.helpers import COUNT_TRIES, contents, in_batches, numbers_file, with_letters
 from tests.streams.helpers import config, delivered, lines, logged, python
+from tests.support import wait_until
 
 TOTAL = python("root = [[meta['window_end_timestamp'], this]]", batch=True)
 
@@ -69,3 +71,13 @@ def test_a_message_without_a_time_fails_alone(run_config, tmp_path):
     buffer = {"system_window": {"size": "10ms", "timestamp_mapping": 'root = if this == 2 { "soon" } else { now() }'}}
     assert delivered(run_config(with_letters(numbers_file(tmp_path, 3, **in_batches(3)), buffer=buffer))) == [1, 3]
     assert contents(lines(tmp_path / "letters")) == ["2"]
+
+
+def test_a_stop_sends_an_open_window_whose_messages_would_not_come_again(start_config):
+    source = {"generate": {"mapping": "root = counter()", "interval": "10ms"}}
+    source["processors"] = [{"log": {"message": "read ${! content() }."}}]
+    buffer = {"system_window": {"size": "1h", "timestamp_mapping": "root = timestamp_unix() + 60"}}
+    process = start_config(config(source, buffer=buffer))
+    wait_until(lambda: "read 5." in process.errors())
+    assert process.stop() == 0
+    assert process.output().split() == re.findall(r"read (\d+)\.", process.errors())

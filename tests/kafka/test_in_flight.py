@@ -54,6 +54,21 @@ def test_a_trickle_is_read_while_earlier_records_are_held(dev_broker, start_conf
     assert (process.output(), committed(dev_broker, group, topic)) == ("", [None])
 
 
+@pytest.mark.parametrize("group", ["windows", ""])
+def test_a_stop_leaves_an_open_window_to_the_next_run_if_that_would_read_it(dev_broker, start_config, group):
+    topic = dev_broker.create_topic()
+    reader = kafka_input(dev_broker, topic, consumer_group=group, stop_at_end=False, start_offset="latest")
+    reader["processors"] = [{"log": {"message": "read ${! content() }."}}]
+    at = f"root = if this == 0 {{ now() }} else {{ {time.time() + 3600} }}"
+    process = start_config(stream(reader, AS_ARRAY, buffer={"system_window": {"size": "1s", "timestamp_mapping": at}}))
+    wait_until(lambda: "now active" in log(process))
+    produce(dev_broker, topic, ["0", "1", "2"])
+    wait_until(lambda: "read 2." in log(process) and process.output())
+    assert process.stop() == 0
+    assert process.output().split() == (["[0]"] if group else ["[0]", "[1,2]"])
+    assert committed(dev_broker, "windows", topic) == [1 if group else None]
+
+
 @pytest.mark.parametrize("place", ["output", "input"])
 def test_batches_fill_without_waiting_for_their_period(broker, run_config, place):
     reader = kafka_input(broker, fill(broker, 50_000, partitions=2))
