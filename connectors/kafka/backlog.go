@@ -323,3 +323,17 @@ func (b *backlog) revoke(ctx context.Context, ids []partitionID) {
 		}
 	})
 }
+
+// forgetTopic drops what is waiting of a deleted topic. Its batches in the pipeline go on, but are never committed, since
+// their offsets would skip records of a new topic with that name.
+func (b *backlog) forgetTopic(topic string) {
+	b.change(func() {
+		for id, p := range b.partitions {
+			if id.topic == topic {
+				p.waiting, p.waitingBytes = nil, 0
+				b.resume(p)
+				delete(b.partitions, id)
+			}
+		}
+	})
+}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkaconn"
 )
 
 type fakeConsumer struct {
@@ -199,7 +201,7 @@ func TestStalledPartitionsLeaveRoomUpToALimit(t *testing.T) {
 		b, client := testBacklog(0)
 		var stuck []*flight
 		for hasRoom := true; hasRoom && len(stuck) < 1000; {
-			addRecords(b, int32(len(stuck)), 0, 1, maxBatchBytes-recordOverhead)
+			addRecords(b, int32(len(stuck)), 0, 1, maxBatchBytes-kafkaconn.RecordOverhead)
 			stuck = append(stuck, mustNext(t, b))
 			ctx, cancel := context.WithTimeout(t.Context(), 10*stallTime)
 			hasRoom = b.awaitRoom(ctx) == nil

@@ -23,7 +23,7 @@ func (b *backlog) hold(f *flight, release func()) {
 			return
 		}
 		// A rejected write is replayed batch by batch, so a trickle is spaced out ever more, to come in few of them.
-		time.AfterFunc(time.Duration(len(p.flights))*time.Millisecond, func() { b.change(func() { b.setHeld(f) }) })
+		time.AfterFunc(time.Duration(p.held+1)*time.Millisecond, func() { b.change(func() { b.setHeld(f) }) })
 	})
 }
 

@@ -7,14 +7,11 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/kafkaconn"
 )
 
-const (
-	// recordOverhead is about what a record costs in memory beside its own bytes.
-	recordOverhead = 256
-
-	noEnd = math.MaxInt64
-)
+const noEnd = math.MaxInt64
 
 // partition tracks one assigned partition's records from fetch to commit. Its backlog's lock guards it.
 type partition struct {
@@ -30,7 +27,7 @@ type partition struct {
 	flights      []*flight
 	flying       int // the records in flights
 	active       int // those of them that are neither settled nor held
-	held         int
+	held         int // the flights, not the records
 	flyingBytes  int // of the active records
 	settledBytes int // of those that wait for an earlier flight to be settled
 
@@ -63,7 +60,7 @@ type flight struct {
 }
 
 func recordSize(r *kgo.Record) int {
-	size := recordOverhead + len(r.Key) + len(r.Value)
+	size := kafkaconn.RecordOverhead + len(r.Key) + len(r.Value)
 	for _, header := range r.Headers {
 		size += len(header.Key) + len(header.Value)
 	}
@@ -127,7 +124,7 @@ func (p *partition) setHeld(f *flight, held bool) {
 		sign = -1
 	}
 	f.held = held
-	p.active, p.flyingBytes, p.held = p.active-sign*f.count, p.flyingBytes-sign*f.bytes, p.held+sign*f.count
+	p.active, p.flyingBytes, p.held = p.active-sign*f.count, p.flyingBytes-sign*f.bytes, p.held+sign
 }
 
 // settle finishes a flight, and returns the offset to commit if that has moved.

@@ -21,10 +21,10 @@ const listTimeout = 5 * time.Second
 // positions decides where each partition is read from, follows it from there, and warns of records that are gone.
 type positions struct {
 	log        *service.Logger
-	survey     survey
 	fromLatest bool
 
-	mu sync.Mutex
+	mu       sync.Mutex
+	surveyed map[partitionID]span
 	// unread is from the next offset to be fetched, to the end at which `stop_at_end` stops.
 	unread map[partitionID]span
 	// unsought are the partitions that the client may still be reading from the log's start, and not from their own.
@@ -35,7 +35,7 @@ type positions struct {
 
 func newPositions(log *service.Logger, found survey, fromLatest bool) *positions {
 	return &positions{
-		log: log, survey: found, fromLatest: fromLatest,
+		log: log, surveyed: maps.Clone(found.spans), fromLatest: fromLatest,
 		unread: map[partitionID]span{}, unsought: map[partitionID]bool{},
 	}
 }
@@ -43,7 +43,9 @@ func newPositions(log *service.Logger, found survey, fromLatest bool) *positions
 // begin returns what is to be read of a partition, given its offset (or noOffset) and the logs as they are now. An offset
 // that is outside the log counts as none. A partition that was created after the survey is all new, even to `latest`.
 func (p *positions) begin(id partitionID, offset int64, logs map[partitionID]span) span {
-	unread := p.survey.spans[id]
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	unread := p.surveyed[id]
 	if p.fromLatest {
 		unread.start = unread.end
 	}
@@ -69,8 +71,6 @@ func (p *positions) begin(id partitionID, offset int64, logs map[partitionID]spa
 	case offset >= 0:
 		unread.start = offset
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.unread[id] = unread
 	return unread
 }
@@ -78,7 +78,7 @@ func (p *positions) begin(id partitionID, offset int64, logs map[partitionID]spa
 // beginWithoutGroup begins every surveyed partition. A client can be told where a pinned one starts, but it has one
 // starting point for all the rest, and that must be the log's start, for the sake of those that are created later.
 func (p *positions) beginWithoutGroup(pinned map[partitionID]int64, logs map[partitionID]span) map[partitionID]span {
-	for id, surveyed := range p.survey.spans {
+	for id, surveyed := range p.surveyed {
 		offset, isPinned := pinned[id]
 		if !isPinned {
 			offset = noOffset
@@ -96,6 +96,15 @@ func (p *positions) forget(ids []partitionID) {
 	for _, id := range ids {
 		delete(p.unread, id)
 	}
+}
+
+// forgetTopic makes a topic count as one that was created after the survey.
+func (p *positions) forgetTopic(topic string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.surveyed, func(id partitionID, _ span) bool { return id.topic == topic })
+	maps.DeleteFunc(p.unread, func(id partitionID, _ span) bool { return id.topic == topic })
+	maps.DeleteFunc(p.unsought, func(id partitionID, _ bool) bool { return id.topic == topic })
 }
 
 // advance returns the fetched records that are wanted, and moves past them.

@@ -36,7 +36,7 @@ type session struct {
 	log     *service.Logger
 	survey  survey
 	backlog *backlog
-	sizer   *fetchSizer
+	sizer   *kafkaconn.FetchSizer
 	client  *kgo.Client
 
 	positions  *positions
@@ -52,7 +52,7 @@ func openSession(ctx context.Context, conf inputConfig, log *service.Logger) (*s
 		conf:      conf,
 		log:       log,
 		backlog:   newBacklog(conf.checkpointLimit),
-		sizer:     newFetchSizer(int(conf.fetchMaxBytes)),
+		sizer:     kafkaconn.NewFetchSizer(int(conf.fetchMaxBytes)),
 		started:   make(chan struct{}),
 		fetchDone: make(chan struct{}),
 	}
@@ -118,7 +118,7 @@ func (s *session) surveyTopics(ctx context.Context) (map[partitionID]span, error
 func (s *session) options(spans map[partitionID]span) []kgo.Opt {
 	opts := s.conf.connection.Options(s.conf.fetchOptions...)
 	opts = append(opts, kafkaconn.WithLogger(s.log), kgo.MetadataMaxAge(time.Minute))
-	opts = append(opts, s.sizer.options()...)
+	opts = append(opts, s.sizer.Options()...)
 	if len(s.survey.missing) > 0 || len(s.conf.topics.patterns) > 0 {
 		opts = append(opts, kgo.MetadataMaxAge(discoveryPeriod))
 	}
@@ -233,19 +233,40 @@ func partitionIDs(byTopic map[string][]int32) (ids []partitionID) {
 func (s *session) fetch(ctx context.Context) {
 	defer close(s.fetchDone)
 	for s.backlog.awaitRoom(ctx) == nil {
-		s.client.UpdateFetchMaxBytes(s.sizer.next())
+		s.sizer.Resize(s.client)
+		deleted := map[string]bool{}
 		s.poll(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
 			id := partitionID{p.Topic, p.Partition}
 			if records := s.positions.advance(id, p.FetchPartition); len(records) > 0 {
 				s.backlog.add(id, p.HighWatermark, records)
 			}
-			if p.Err != nil && ctx.Err() == nil {
+			if errors.Is(p.Err, kerr.UnknownTopicID) {
+				deleted[p.Topic] = true
+			} else if p.Err != nil && ctx.Err() == nil {
 				s.report(id, p.Err)
 			}
 		})
 		s.positions.seek(s.client)
 		s.client.AllowRebalance()
+		for topic := range deleted {
+			s.startOver(topic)
+		}
 	}
+}
+
+// startOver forgets a deleted topic, so that a new one of the same name is read from its start. A client would keep to the
+// first that it saw. The other topics keep their places.
+func (s *session) startOver(topic string) {
+	if s.conf.stopAtEnd {
+		s.log.Warnf("Topic %s was deleted or replaced: connecting afresh, to find its end", topic)
+		s.backlog.close(service.ErrNotConnected)
+		return
+	}
+	s.log.Warnf("Topic %s was deleted or replaced: a new one will be read from its start", topic)
+	s.backlog.forgetTopic(topic)
+	s.positions.forgetTopic(topic)
+	s.client.PurgeTopicsFromConsuming(topic)
+	s.conf.topics.addAgain(s.client, topic)
 }
 
 // poll waits for records. Under stop_at_end it gives up on those that were deleted meanwhile, as none would ever come.
@@ -266,11 +287,7 @@ func (s *session) poll(ctx context.Context) kgo.Fetches {
 
 func (s *session) report(id partitionID, err error) {
 	switch {
-	case errors.Is(err, errFetchTooLarge):
-	case errors.Is(err, kerr.UnknownTopicID):
-		// A client keeps to the first topic that it saw under a name.
-		s.log.Warnf("Topic %s was deleted or replaced: connecting afresh", id.topic)
-		s.backlog.close(service.ErrNotConnected)
+	case errors.Is(err, kafkaconn.ErrFetchTooLarge):
 	case id.topic == "":
 		s.log.Errorf("Cannot consume: %v", err)
 	default:

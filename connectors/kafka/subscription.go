@@ -121,6 +121,21 @@ func (s subscription) options(spans map[partitionID]span) []kgo.Opt {
 	return append(opts, kgo.ConsumePartitions(offsets))
 }
 
+// addAgain subscribes a client to a topic that was purged from it, from the log's start. A pattern finds it by itself.
+func (s subscription) addAgain(client *kgo.Client, topic string) {
+	offsets := map[string]map[int32]kgo.Offset{}
+	for id := range s.pinned {
+		if id.topic == topic {
+			setOffset(offsets, id, kgo.NewOffset().AtStart())
+		}
+	}
+	if len(offsets) > 0 {
+		client.AddConsumePartitions(offsets)
+	} else {
+		client.AddConsumeTopics(topic)
+	}
+}
+
 func (s subscription) wantsWhole(topic string) bool {
 	return slices.Contains(s.names, topic) ||
 		slices.ContainsFunc(s.patterns, func(pattern *regexp.Regexp) bool { return pattern.MatchString(topic) })

@@ -20,6 +20,8 @@ import (
 // handoverGrace is how long a partition that is being given up waits for the acknowledgements of its pending messages.
 const handoverGrace = 2 * time.Second
 
+const maxFetchBytes = 8 << 20
+
 type groupTopic struct{ group, topic string }
 
 // subscription is one member of a consumer group, reading one topic into a dispatcher.
@@ -30,6 +32,7 @@ type subscription struct {
 	cluster *cluster
 	log     *service.Logger
 	client  *kgo.Client
+	sizer   *kafkaconn.FetchSizer
 	origin  *origin
 
 	stop     context.CancelFunc
@@ -50,6 +53,7 @@ func subscribe(c *cluster, key groupTopic, forget func()) *subscription {
 		groupTopic: key,
 		cluster:    c,
 		log:        c.log.With("group", key.group, "topic", key.topic),
+		sizer:      kafkaconn.NewFetchSizer(maxFetchBytes),
 		stop:       stop,
 		started:    make(chan struct{}),
 		done:       make(chan struct{}),
@@ -99,7 +103,7 @@ func (s *subscription) join(ctx, clientCtx context.Context) (err error) {
 	if s.origin, err = newOrigin(ctx, s.cluster, s.topic, s.log); err != nil {
 		return err
 	}
-	s.client, err = s.cluster.connect(
+	s.client, err = s.cluster.connect(append(s.sizer.Options(),
 		kgo.WithContext(clientCtx),
 		kgo.ConsumerGroup(s.group),
 		kgo.ConsumeTopics(s.topic),
@@ -109,7 +113,6 @@ func (s *subscription) join(ctx, clientCtx context.Context) (err error) {
 		kgo.MetadataMaxAge(30*time.Second),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(8<<20),
 		kgo.FetchMaxWait(500*time.Millisecond), // A resumed partition waits for the fetch in flight.
 		kgo.DisableAutoCommit(),
 		kgo.BlockRebalanceOnPoll(),
@@ -122,7 +125,7 @@ func (s *subscription) join(ctx, clientCtx context.Context) (err error) {
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
 			s.abandon(lost[s.topic])
 		}),
-	)
+	)...)
 	return err
 }
 
@@ -167,9 +170,10 @@ func (s *subscription) pauseFetching(id int32, paused bool) {
 
 func (s *subscription) pump(ctx context.Context) {
 	for s.awaitDemand(ctx) {
+		s.sizer.Resize(s.client)
 		fetches, deleted := s.client.PollFetches(ctx), false
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-			if p.Err != nil && ctx.Err() == nil {
+			if p.Err != nil && ctx.Err() == nil && !errors.Is(p.Err, kafkaconn.ErrFetchTooLarge) {
 				s.log.With("partition", p.Partition).Errorf("Could not consume: %v", p.Err)
 				s.fail(p.Err)
 				deleted = deleted || errors.Is(p.Err, kerr.UnknownTopicID)

@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from tests.kafka.clients import commit, committed, kafka_input, lines, log, produce, stream, unique
-from tests.support import wait_until
+from tests.support import freeze, thaw, wait_until
 
 NUMBERS = [str(n) for n in range(10)]
 
@@ -95,3 +95,29 @@ def test_latest_without_a_group_reads_all_of_a_later_topic_or_partition(dev_brok
     produce(dev_broker, dev_broker.create_topic(name=f"{prefix}-2"), [{"value": "topic", "timestamp": 1000}])
 
     wait_until(lambda: sorted(process.output().split()) == ["partition", "topic"])
+
+
+@pytest.mark.parametrize(
+    ("group", "start", "suffix"), [("", "latest", ""), ("", "earliest", ":0"), ("replaced", "latest", "")]
+)
+@pytest.mark.parametrize("broker", ["dev_broker"], indirect=True)
+def test_a_replaced_topic_is_read_whole_and_others_keep_their_places(broker, start_config, group, start, suffix):
+    kept, replaced = broker.create_topic(), broker.create_topic()
+    fields = {"consumer_group": group and unique(group), "start_offset": start, "stop_at_end": False}
+    reader = kafka_input(broker, kept, topics=[kept, replaced + suffix], commit_period="1h", **fields)
+    process = start_config(stream(reader))
+    wait_until(lambda: "now active" in log(process))
+    produce(broker, kept, ["a"])
+    produce(broker, replaced, ["b"])
+    wait_until(lambda: len(process.output().split()) == 2)
+
+    freeze(process)
+    admin = broker.admin()
+    admin.delete_topics([replaced])[replaced].result(60)
+    broker.create_topic(name=replaced)
+    produce(broker, replaced, ["c", "d"])
+    thaw(process)
+    wait_until(lambda: "deleted or replaced" in log(process), 120)
+    produce(broker, kept, ["e"])
+    wait_until(lambda: {"d", "e"} <= set(process.output().split()), 120)
+    assert sorted(process.output().split()) == list("abcde")

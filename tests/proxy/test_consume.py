@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
+import psutil
 import pytest
 from confluent_kafka import TopicPartition
 
@@ -178,3 +179,20 @@ def test_a_commit_outside_the_log_resumes_at_its_start(broker, start_proxy, comm
 
     assert offsets_of(reader.take(2, auto_ack=True)) == [4, 5]
     reader.await_commit(6)
+
+
+@pytest.mark.parametrize("broker", ["dev_broker"], indirect=True)
+def test_records_that_were_compressed_well_take_little_memory(broker, proxy):
+    topic, count = broker.create_topic(4), 1200
+    writer = producer(broker, **{"compression.type": "zstd"})
+    for number in range(count):
+        writer.produce(topic, b"x" * 750_000, partition=number % 4)
+    assert writer.flush(120) == 0
+
+    reader, memory, peak, seen = proxy.reader(topic), psutil.Process(proxy.process.pid), 0, set()
+    for _ in range(count // 4):
+        (message,) = reader.take(auto_ack=True)
+        seen.add((message.partition, message.offset))
+        peak = max(peak, memory.memory_info().rss)
+    assert len(seen) == count // 4
+    assert peak < 500 << 20

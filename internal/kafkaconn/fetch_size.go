@@ -1,4 +1,4 @@
-package kafka
+package kafkaconn
 
 import (
 	"errors"
@@ -10,6 +10,11 @@ import (
 const (
 	// fetchMemory is about what one broker's answer should take once it is unpacked.
 	fetchMemory = 32 << 20
+	// partitionShares is how many partitions a fetch should have room for.
+	partitionShares = 16
+
+	// RecordOverhead is about what a fetched record costs in memory beside its own bytes.
+	RecordOverhead = 256
 
 	// leastFetchBytes gets one batch, since a broker always sends that much.
 	leastFetchBytes        = 1 << 10
@@ -17,11 +22,11 @@ const (
 	batchHeaderBytes       = 61
 )
 
-// fetchSizer decides how much to ask for. Kafka's limits count compressed bytes, and those can unpack to thousands of
+// FetchSizer decides how much to ask for. Kafka's limits count compressed bytes, and those can unpack to thousands of
 // times as many. So fetches start small, and grow as far as the records that have come allow. If later records unpack to
 // much more than those, the rest of their fetch is left packed, and is fetched again.
-type fetchSizer struct {
-	limit  int // fetch_max_bytes
+type FetchSizer struct {
+	limit  int
 	codecs kgo.Decompressor
 
 	mu               sync.Mutex
@@ -31,32 +36,35 @@ type fetchSizer struct {
 	brokers          map[int32]bool // those that have answered since the last call of next
 }
 
-var errFetchTooLarge = errors.New("the fetch has unpacked to too much")
+// ErrFetchTooLarge comes with a partition whose records were left packed. It is no failure, since they come again.
+var ErrFetchTooLarge = errors.New("the fetch has unpacked to too much")
 
-func newFetchSizer(limit int) *fetchSizer {
-	return &fetchSizer{limit: limit, codecs: kgo.DefaultDecompressor(), brokers: map[int32]bool{}}
+// NewFetchSizer returns a sizer for one client, which never asks for more than limit.
+func NewFetchSizer(limit int) *FetchSizer {
+	return &FetchSizer{limit: limit, codecs: kgo.DefaultDecompressor(), brokers: map[int32]bool{}}
 }
 
-// options has a client start with small fetches, and tell the sizer what they held.
-func (s *fetchSizer) options() []kgo.Opt {
+// Options has a client start with small fetches, and tell the sizer what they held.
+func (s *FetchSizer) Options() []kgo.Opt {
 	total, partition := s.next()
 	return []kgo.Opt{kgo.WithHooks(s), kgo.WithDecompressor(s), kgo.FetchMaxBytes(total), kgo.FetchMaxPartitionBytes(partition)}
 }
 
 // Decompress implements kgo.Decompressor. After an error the client keeps the records before it, and fetches from there.
-func (s *fetchSizer) Decompress(packed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+func (s *FetchSizer) Decompress(packed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
 	s.mu.Lock()
 	isFull := s.unpacked > fetchMemory*3/2*len(s.brokers)
 	s.mu.Unlock()
 	if isFull {
-		return nil, errFetchTooLarge
+		return nil, ErrFetchTooLarge
 	}
 	return s.codecs.Decompress(packed, codec)
 }
 
-var _ kgo.HookFetchBatchRead = (*fetchSizer)(nil)
+var _ kgo.HookFetchBatchRead = (*FetchSizer)(nil)
 
-func (s *fetchSizer) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
+// OnFetchBatchRead implements kgo.HookFetchBatchRead.
+func (s *FetchSizer) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if batch.NumRecords == 0 { // It was left packed.
@@ -65,12 +73,15 @@ func (s *fetchSizer) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int
 	s.brokers[broker.NodeID] = true
 	packed := batchHeaderBytes + batch.CompressedBytes
 	s.packed += packed
-	s.unpacked += batch.UncompressedBytes + batch.NumRecords*recordOverhead
+	s.unpacked += batch.UncompressedBytes + batch.NumRecords*RecordOverhead
 	s.largestBatch = max(s.largestBatch, packed)
 }
 
+// Resize must be called before each poll.
+func (s *FetchSizer) Resize(client *kgo.Client) { client.UpdateFetchMaxBytes(s.next()) }
+
 // next returns the most to fetch from one broker, and from one partition.
-func (s *fetchSizer) next() (total, partition int32) {
+func (s *FetchSizer) next() (total, partition int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.unpacked > 0 {
@@ -80,7 +91,7 @@ func (s *fetchSizer) next() (total, partition int32) {
 	clear(s.brokers)
 
 	// A partition gets its share, so that many are worked on at once. A share smaller than a batch would be wasted.
-	share := max(s.size/(fetchMemory/fullPartitionBytes), s.largestBatch)
+	share := max(s.size/partitionShares, s.largestBatch)
 	size := min(s.size, s.limit)
 	return int32(size), int32(min(size, share, maxPartitionFetchBytes))
 }
