@@ -211,9 +211,9 @@ def test_a_single_object_of_another_version_than_its_headers_say_is_invalid(enco
 
 @pytest.mark.parametrize("codec", ["deflate", "snappy"])
 def test_decompression_is_bounded(codec, encoder, subject):
-    zeros = bytes((128 << 20) + 1)
+    zeros = bytes((256 << 20) + 1)
     data = zlib.compress(zeros, 1, -15) if codec == "deflate" else bytes(cramjam.snappy.compress_raw(zeros)) + bytes(4)
-    with pytest.raises(InvalidMessageError, match="more than 128 MiB"):
+    with pytest.raises(InvalidMessageError, match="more than 256 MiB"):
         encoder(codec, subject).decode(container(peers.V1, codec, data), 1, 1)
 
 
@@ -324,7 +324,7 @@ MILLION = b"\x80\x89\x7a"
     [
         ("null", None, MILLION + b"\0"),
         (record_of(), "null", MILLION + b"\0"),
-        (record_of(a="boolean"), "deflate", zlib.compress(MILLION + bytes(10**6 + 1), 9, -15)),
+        (record_of(a="boolean"), "deflate", zlib.compress((b"\x80\x92\xf4\x01" + bytes(2 * 10**6 + 1)), 9, -15)),
     ],
     ids=["nulls", "empty records", "compressed"],
 )
@@ -332,8 +332,25 @@ def test_a_small_body_cannot_decode_to_much(items, codec, data, encoder, registr
     schema = {"type": "array", "items": items}
     ours = encoder(codec or "single", peers.register(registry_url, schema))
     body = container(schema, codec, data) if codec else ours.encode([[]]).body[:10] + data
-    with pytest.raises(InvalidMessageError, match="too many fields and items: the limit is"):
+    with pytest.raises(InvalidMessageError, match=r"too many fields and items: the limit is|more than 256 MiB once"):
         ours.decode(body)
+
+
+def test_a_very_repetitive_container_is_read_whoever_wrote_it(encoder, registry_url):
+    schema = record_of(readings={"type": "array", "items": "int"})
+    ours, record = encoder("deflate", peers.register(registry_url, schema)), {"readings": [0] * 500_000}
+    fastavro.writer(theirs := io.BytesIO(), schema, [record], codec="deflate")
+    assert ours.decode(theirs.getvalue()) == ours.decode(ours.encode([record]).body) == [record]
+
+
+@pytest.mark.parametrize(
+    ("form", "items", "value"),
+    [("single", "null", [None] * 5000), ("deflate", {"type": "array", "items": "int"}, [[]] * 2_000_000)],
+    ids=["nulls", "compressed"],
+)
+def test_what_could_not_be_read_is_not_written(form, items, value, encoder, registry_url):
+    with pytest.raises(InvalidRecordError, match="no consumer could read it back"):
+        encoder(form, peers.register(registry_url, {"type": "array", "items": items})).encode([value])
 
 
 def test_many_equal_records_compress_well_and_are_read(encoder, subject):

@@ -9,16 +9,22 @@ from rp_connect._avro.errors import Mismatch
 BASE_PARTS = 4096
 PARTS_PER_BYTE = 8
 
+MAX_BYTES = 256 << 20
+# Roughly what Python needs for a dict or a list, and for each thing in it.
+COLLECTION_BYTES, FIELD_BYTES, ITEM_BYTES = 128, 24, 16
+
 TRUNCATED = "the data ends too soon"
 
 
 class Source(BytesIO):
     """Bytes to decode. Reading an integer past their end raises `IndexError`."""
 
-    __slots__ = ("parts",)
+    __slots__ = ("memory", "parts")
 
     parts: int
     """How many more fields and items there may be."""
+    memory: float
+    """How many more bytes the decoded records, lists and maps may take, by an estimate."""
 
     def expect_end(self) -> None:
         if rest := self.read():
@@ -28,6 +34,11 @@ class Source(BytesIO):
 class TooManyParts(Mismatch):
     def __init__(self) -> None:
         super().__init__(f"too many fields and items: the limit is {BASE_PARTS}, plus {PARTS_PER_BYTE} for each byte")
+
+
+class TooLarge(Mismatch):
+    def __init__(self) -> None:
+        super().__init__(f"it is highly compressed, and would take more than {MAX_BYTES >> 20} MiB once decoded")
 
 
 def allowed_parts(size: int) -> int:

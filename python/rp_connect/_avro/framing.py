@@ -1,14 +1,16 @@
 """The two ways in which Avro's binary form names its schema: a single object, and a container."""
 
 import json
+import math
 import os
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cramjam
 
-from rp_connect._avro.binary import PARTS_PER_BYTE, Source, TooManyParts, allowed_parts
+from rp_connect._avro.binary import BASE_PARTS, MAX_BYTES, PARTS_PER_BYTE, Source, TooLarge, TooManyParts, allowed_parts
 from rp_connect._avro.reader import compile_reader, decode, read_next
 from rp_connect._avro.schema import Schema, parse
 from rp_connect._avro.values import Form
@@ -17,12 +19,13 @@ from rp_connect._avro.writer import encode
 SINGLE_OBJECT = b"\xc3\x01"
 CONTAINER = b"Obj\x01"
 CODECS = ("null", "deflate", "snappy")
-MAX_DECOMPRESSED_BYTES = 128 << 20
 MAX_RECORDS = 1_000_000
 
-# A decompressed byte may become a whole dict, so the fields and items that compression earns go by the body's own size.
-COMPRESSED_PARTS_PER_BYTE = 256
-MAX_COMPRESSED_PARTS = 5_000_000
+# A decompressed byte may become a whole dict. So a container that expands more than ordinary data does may take only
+# MAX_BYTES once decoded, and BYTES_PER_RECORD for each of its records.
+ORDINARY_EXPANSION = 16
+BYTES_PER_RECORD = 1024
+_SURELY_SMALL_BYTES = 1 << 17
 
 
 def _ending_in_sync(**types: Any) -> Schema:
@@ -36,7 +39,10 @@ _BLOCK = _ending_in_sync(count="long", data="bytes")
 
 
 def write_single_object(record: bytes, schema: Schema) -> bytes:
-    return SINGLE_OBJECT + schema.fingerprint + record
+    body = SINGLE_OBJECT + schema.fingerprint + record
+    if schema.has_empty_parts:
+        _require_readable(read_single_object(body, schema, schema))
+    return body
 
 
 def read_single_object(body: bytes, writer: Schema, reader: Schema) -> Iterator[Any]:
@@ -52,8 +58,14 @@ def read_single_object(body: bytes, writer: Schema, reader: Schema) -> Iterator[
 def write_container(records: Sequence[bytes], schema: Schema, codec: str) -> bytes:
     sync, meta = os.urandom(16), {"avro.schema": schema.standalone_text.encode(), "avro.codec": codec.encode()}
     header = CONTAINER + encode({"meta": meta, "sync": sync}, _HEADER, Form.OBJECTS)
-    block = {"count": len(records), "data": _compress(b"".join(records), codec), "sync": sync}
-    return header + encode(block, _BLOCK, Form.OBJECTS) if records else header
+    data = b"".join(records)
+    if len(records) > MAX_RECORDS or len(data) > MAX_BYTES:
+        raise ValueError(f"a container may hold {MAX_RECORDS:,} records and {MAX_BYTES >> 20} MiB")
+    block = {"count": len(records), "data": _compress(data, codec), "sync": sync}
+    body = header + encode(block, _BLOCK, Form.OBJECTS) if records else header
+    if schema.has_empty_parts or len(data) > max(ORDINARY_EXPANSION * len(body), _SURELY_SMALL_BYTES):
+        _require_readable(read_container(body, schema, schema))
+    return body
 
 
 def read_container(body: bytes, _registered: Schema, reader: Schema) -> Iterator[Any]:
@@ -62,16 +74,14 @@ def read_container(body: bytes, _registered: Schema, reader: Schema) -> Iterator
         raise ValueError(f"expected 'Obj' 01, got {body[:4].hex(' ') or 'nothing'}")
     source = Source(body)
     source.seek(len(CONTAINER))
-    source.parts = parts = allowed_parts(len(body))
+    source.parts, source.memory, parts = allowed_parts(len(body)), math.inf, BASE_PARTS
     header = read_next(compile_reader(_HEADER, _HEADER), source)
     if "avro.schema" not in header["meta"]:
         raise ValueError("the container holds no schema")
     read = compile_reader(parse(header["meta"]["avro.schema"]), reader)
     codec = header["meta"].get("avro.codec", b"null").decode()
-    if codec != "null":
-        parts += min(COMPRESSED_PARTS_PER_BYTE * len(body), MAX_COMPRESSED_PARTS)
 
-    room, records_left = MAX_DECOMPRESSED_BYTES, MAX_RECORDS
+    room, records_left, memory = MAX_BYTES, MAX_RECORDS, float(MAX_BYTES)
     while source.tell() < len(body):
         block = read_next(compile_reader(_BLOCK, _BLOCK), source)
         if block["sync"] != header["sync"]:
@@ -80,20 +90,22 @@ def read_container(body: bytes, _registered: Schema, reader: Schema) -> Iterator
             raise ValueError(f"a block claims {block['count']:,} records, and a container may hold {MAX_RECORDS:,}")
         data = _decompress(block["data"], codec, room)
         room, records_left = room - len(data), records_left - block["count"]
+        is_dense = MAX_BYTES - room > ORDINARY_EXPANSION * len(body)
         records = Source(data)
-        records.parts = parts
+        records.parts, records.memory = parts + PARTS_PER_BYTE * len(data), memory if is_dense else math.inf
         for _ in range(block["count"]):
             records.parts += PARTS_PER_BYTE
-            try:
-                yield read_next(read, records)
-            except TooManyParts as error:
-                if codec != "null":
-                    error.problem += (
-                        f", plus {COMPRESSED_PARTS_PER_BYTE} a byte up to {MAX_COMPRESSED_PARTS:,} if compressed"
-                    )
-                raise
+            records.memory += BYTES_PER_RECORD
+            yield read_next(read, records)
         records.expect_end()
-        parts = records.parts
+        parts, memory = records.parts, records.memory if is_dense else memory
+
+
+def _require_readable(records: Iterator[Any]) -> None:
+    try:
+        deque(records, maxlen=0)
+    except (TooLarge, TooManyParts) as error:
+        raise ValueError(f"no consumer could read it back: {error}") from None
 
 
 def _compress(data: bytes, codec: str) -> bytes:
@@ -117,4 +129,4 @@ def _decompress(block: bytes, codec: str, room: int) -> bytes:
             return data
     else:
         raise ValueError(f"expected one of the codecs {', '.join(CODECS)}, got {codec!r}")
-    raise ValueError(f"it decompresses to more than {MAX_DECOMPRESSED_BYTES >> 20} MiB")
+    raise ValueError(f"it decompresses to more than {MAX_BYTES >> 20} MiB")

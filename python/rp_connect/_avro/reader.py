@@ -1,12 +1,24 @@
 """Reads a value's binary form."""
 
+import math
 import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
-from rp_connect._avro.binary import TRUNCATED, Source, TooManyParts, allowed_parts, read_bytes, read_long
+from rp_connect._avro.binary import (
+    COLLECTION_BYTES,
+    FIELD_BYTES,
+    ITEM_BYTES,
+    TRUNCATED,
+    Source,
+    TooLarge,
+    TooManyParts,
+    allowed_parts,
+    read_bytes,
+    read_long,
+)
 from rp_connect._avro.errors import Mismatch
 from rp_connect._avro.resolution import Converter, Plan, Resolver
 from rp_connect._avro.schema import Field, Schema, Type
@@ -32,7 +44,7 @@ def compile_reader(writer: Schema, reader: Schema) -> Reader:
 
 def read_whole(read: Reader, data: bytes) -> Any:
     source = Source(data)
-    source.parts = allowed_parts(len(data))
+    source.parts, source.memory = allowed_parts(len(data)), math.inf
     value = read_next(read, source)
     source.expect_end()
     return value
@@ -100,9 +112,9 @@ class Compiler:
             case "record":
                 return self._records.get(plan) or self._record(plan)
             case "array":
-                return _array(self.compile(plan.parts[0]))
+                return _array(self.compile(plan.parts[0]), _weight(plan.parts[0]))
             case "map":
-                return _map(self.compile(plan.parts[0]))
+                return _map(self.compile(plan.parts[0]), _weight(plan.parts[0]))
             case "enum":
                 return _enum(type_)
             case "fixed":
@@ -113,11 +125,13 @@ class Compiler:
         fields: list[tuple[str | None, Reader]] = []
         defaults = [(each.name, make) for each in plan.defaults if (make := default_reader(each, each.type))]
         size, drops_fields = len(plan.parts), None in plan.targets
+        weight = _weight(plan)
 
         def read(source: Source) -> dict[Any, Any]:
             source.parts -= size
-            if source.parts < 0:
-                raise TooManyParts
+            source.memory -= weight
+            if source.parts < 0 or source.memory < 0:
+                raise TooManyParts if source.parts < 0 else TooLarge
             record = {}
             try:
                 for name, read_field in fields:
@@ -135,6 +149,13 @@ class Compiler:
         for target, part in zip(plan.targets, plan.parts, strict=True):
             fields.append((target.name if target else None, self.compile(part)))
         return read
+
+
+def _weight(plan: Plan) -> int:
+    """Return the bytes that a value takes, apart from the collections and items in it."""
+    if plan.writer.kind == "record":
+        return COLLECTION_BYTES + FIELD_BYTES * len(plan.writer.fields)
+    return COLLECTION_BYTES if plan.writer.kind in ("array", "map") else 0
 
 
 def _as_mismatch(error: Exception) -> Mismatch:
@@ -228,7 +249,7 @@ def _union(type_: Type, branches: list[Reader]) -> Reader:
     return read
 
 
-def _block(source: Source) -> int:
+def _block(source: Source, item_weight: int) -> int:
     """Return how many items follow. The last block has none."""
     count = read_long(source)
     if count < 0:  # The block's size in bytes comes next.
@@ -237,13 +258,16 @@ def _block(source: Source) -> int:
     source.parts -= count
     if source.parts < 0:
         raise TooManyParts
+    source.memory -= ITEM_BYTES * count if count else COLLECTION_BYTES
+    if source.memory < item_weight * count:  # The items will claim that, so the refusal need not wait for them.
+        raise TooLarge
     return count
 
 
-def _array(read_item: Reader) -> Reader:
+def _array(read_item: Reader, item_weight: int) -> Reader:
     def read(source: Source) -> list[Any]:
         items: list[Any] = []
-        while count := _block(source):
+        while count := _block(source, item_weight):
             try:
                 for _ in range(count):
                     items.append(read_item(source))
@@ -254,10 +278,10 @@ def _array(read_item: Reader) -> Reader:
     return read
 
 
-def _map(read_item: Reader) -> Reader:
+def _map(read_item: Reader, item_weight: int) -> Reader:
     def read(source: Source) -> dict[str, Any]:
         entries = {}
-        while count := _block(source):
+        while count := _block(source, item_weight):
             for _ in range(count):
                 key = _string(source)
                 try:

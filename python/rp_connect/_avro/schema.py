@@ -81,6 +81,8 @@ class Schema:
             self.root = parser.parse(json.loads(each), "")
         self.has_annotations = parser.has_annotations
         """Whether it has a logical type, or a primitive with other attributes."""
+        self.has_empty_parts = parser.has_empty_parts
+        """Whether it has a field or an item that takes no bytes."""
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -101,7 +103,7 @@ parse = lru_cache(maxsize=1024)(Schema)
 class _Parser:
     def __init__(self) -> None:
         self._named: dict[str, Type] = {}
-        self.has_annotations = False
+        self.has_annotations = self.has_empty_parts = False
 
     def parse(self, node: Any, namespace: str) -> Type:
         if isinstance(node, list):
@@ -146,6 +148,9 @@ class _Parser:
                 new.items = self.parse(node.get("items" if kind == "array" else "values"), namespace)
             case "record":
                 new.fields = self._fields(new.name, node.get("fields"), namespace)
+        parts = [new.items] if kind == "array" else [each.type for each in new.fields]
+        self.has_empty_parts |= any(each.kind == "null" for each in parts)
+        self.has_empty_parts |= kind in ("record", "fixed") and not (new.fields or new.size)
         _set_logical_type(new)
         self.has_annotations |= "logicalType" in node or (kind in _PRIMITIVES and len(node) > 1)
         return new
