@@ -2,17 +2,19 @@
 
 import dataclasses
 import json
+import tracemalloc
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
 
-from rp_connect import Message
+from rp_connect import Message, rabbit
 from rp_connect.pipeline import (
     BatchStage,
     CallbackSink,
     ConfigurationError,
     IterableSource,
+    MapStage,
     Pipeline,
     RabbitSink,
     RabbitSource,
@@ -126,4 +128,19 @@ def test_a_batch_fills_past_the_usual_prefetch(rabbitmq, queue, monkeypatch):
     monkeypatch.setattr("rp_connect.pipeline._runner.holding.IDLE_SECONDS", 3600)
     send(range(2000), RabbitSink(rabbitmq.url, routing_key=queue))
     assert collect(RabbitSource(rabbitmq.url, queue), 1, stages=[BatchStage(2000)]) == [list(range(2000))]
+    assert rabbitmq.count(queue) == 0
+
+
+def test_a_batch_of_containers_is_decoded_a_little_at_a_time(rabbitmq, queue, registry_url):
+    registry, subject = rabbit.SchemaRegistry(registry_url), peers.register(registry_url, "string")
+    encoder = rabbit.AvroEncoderBinaryFile(registry, subject)
+    bodies = [encoder.encode([f"{n:2}" + "x" * 5_000_000]).body for n in range(40)]
+    rabbitmq.publish(queue, bodies, headers=peers.headers(subject, "deflate"))
+    source = RabbitSource(rabbitmq.url, queue, registry_url=registry, prefetch_count=40)
+    tracemalloc.start()
+    try:
+        assert collect(source, 40, stages=[MapStage(lambda text: int(text[:2]))]) == [*range(40)]
+        assert tracemalloc.get_traced_memory()[1] < 60 << 20
+    finally:
+        tracemalloc.stop()
     assert rabbitmq.count(queue) == 0

@@ -126,6 +126,10 @@ class Input(_EnginePart["_link.Input"], BaseSource):
         """
         return records_of(batch, self.messages, ValueError)
 
+    def has_more_records(self) -> bool:
+        """Return whether `to_records` gave only a part of its batch, and is to be called for the next."""
+        return False
+
     async def open_part(self, run: Run) -> None:
         self._run = run
         await super().open_part(run)
@@ -145,14 +149,18 @@ class Input(_EnginePart["_link.Input"], BaseSource):
                     batch = await feed.unless_stopped(component.read_async())
             except EndOfInput:
                 return
-            if batch is None or (records := await self.to_records(batch, feed)) is None:
+            if batch is None:
                 return
-            records = await self._without_failures(records)
-            if self.acknowledges:
-                self._unacknowledged.append(batch.acknowledger())
-            else:
-                batch.ack()
-            yield records
+            has_more = True
+            while has_more:
+                if (records := await self.to_records(batch, feed)) is None:
+                    return
+                records, has_more = await self._without_failures(records), self.has_more_records()
+                if self.acknowledges:
+                    self._unacknowledged.append((lambda: None) if has_more else batch.acknowledger())
+                elif not has_more:
+                    batch.ack()
+                yield records
 
     def acknowledge(self, lists: int) -> None:
         from rp_connect._link import LinkError

@@ -14,6 +14,7 @@ from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._errors import ConfigurationError
 from rp_connect.pipeline._feed import Feed
 from rp_connect.pipeline._parts import Failure, Records, Run
+from rp_connect.pipeline._weight import LIST_BYTES, weigh
 
 if TYPE_CHECKING:
     from rp_connect import _link
@@ -84,6 +85,7 @@ class RabbitSource(Input):
         self._registry = _Registry(registry_url, connect_timeout) if registry_url else None
         self._subject, self._version = subject, version
         self._has_left_a_batch = False
+        self._resume_at = 0  # In the batch in hand.
         if registry_url:
             from rp_connect.rabbit._envelope import HEADERS
 
@@ -95,7 +97,7 @@ class RabbitSource(Input):
 
     async def read_lists(self, ctx: PipelineContext, feed: Feed) -> AsyncGenerator[Records, None]:
         """After a stop, also give what has been fetched: a quorum queue counts its return against a delivery limit."""
-        self._has_left_a_batch = False
+        self._has_left_a_batch, self._resume_at = False, 0
         async with aclosing(super().read_lists(ctx, feed)) as lists:
             async for records in lists:
                 yield records
@@ -116,21 +118,30 @@ class RabbitSource(Input):
             return await super().to_records(batch, feed)
         decoding = asyncio.create_task(self._registry.run(partial(self._decode, batch, self._registry.client)))
         try:
-            if (records := await feed.unless_stopped(asyncio.shield(decoding))) is not None:
-                return records
-            done, _ = await asyncio.wait([decoding], timeout=_STOP_GRACE_SECONDS)
-            self._has_left_a_batch = not done
-            return decoding.result() if done else None
+            if await feed.unless_stopped(asyncio.shield(decoding)) is None:
+                done, _ = await asyncio.wait([decoding], timeout=_STOP_GRACE_SECONDS)
+                self._has_left_a_batch = not done
+                if not done:
+                    return None
+            records = decoding.result()
+            self._resume_at = (self._resume_at + len(records)) % max(len(batch.messages), 1)
+            return records
         finally:
             if not decoding.done():
                 await cancel(decoding)
 
+    def has_more_records(self) -> bool:
+        return self._resume_at > 0
+
     def _decode(self, batch: "_link.InputBatch", registry: "SchemaRegistry") -> Records:
+        """Decode the next messages, up to a list's weight: a batch of small containers may expand a thousandfold."""
+        from rp_connect._avro.framing import CONTAINER
         from rp_connect._message import Message
         from rp_connect.rabbit import InvalidMessageError, RabbitMessage
 
         records: Records = []
-        for message in batch.messages:
+        weight = 0
+        for message in batch.messages[self._resume_at :]:
             enveloped = RabbitMessage(message.metadata, message.content)
             try:
                 enveloped.expect_subject(self._subject)
@@ -139,6 +150,8 @@ class RabbitSource(Input):
                 records.append(Failure(message, error))  # With its headers, so that a dead letter can be replayed.
             else:
                 records.append(Message(record, message.metadata) if self.messages else record)
+                if message.content.startswith(CONTAINER) and (weight := weight + weigh(record)) >= LIST_BYTES:
+                    break
         return records
 
 
