@@ -9,7 +9,7 @@ import zlib
 
 import pytest
 
-from rp_connect.pipeline import HTTPSink, HTTPSource, SinkError, SourceError
+from rp_connect.pipeline import HTTPSink, HTTPSource, MapStage, SinkError, SourceError
 from tests.pipeline.helpers import build, collect
 
 
@@ -163,10 +163,14 @@ def test_compressed_bodies(serve):
             collect(HTTPSource(serve([body], **{"Content-Encoding": coding}).url))
 
 
-def test_a_thousandfold_body_is_refused(serve):
-    body = gzip.compress(b" " * (1 << 20)) * 100
-    with pytest.raises(SourceError, match="expands more than 250 times, past 32 MiB"):
-        collect(HTTPSource(serve([body], **{"Content-Encoding": "gzip"}).url))
+def test_a_thousandfold_body_is_read_up_to_the_limit_on_size(serve):
+    def lengths(count):
+        body = gzip.compress(b'"%b"\n' % (b"x" * (1 << 20))) * count
+        return collect(HTTPSource(serve([body], **{"Content-Encoding": "gzip"}).url), MapStage(len))
+
+    assert lengths(40) == [1 << 20] * 40
+    with pytest.raises(SourceError, match="expands more than 250 times, past 256 MiB"):
+        lengths(1000)
 
 
 def test_a_value_without_end_is_refused(serve):

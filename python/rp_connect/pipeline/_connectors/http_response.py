@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import httpx
 
 # Real JSON compresses 10 to 50 times, and gzip allows 1,032.
-_MAX_EXPANSION, _ANY_EXPANSION_BYTES = 250, 32 << 20
+_MAX_EXPANSION, _ANY_EXPANSION_BYTES = 250, 256 << 20
 
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _LINK = re.compile(rf'<([^<>]*+)>((?:{_QUOTED}|[^",<])*+)')
