@@ -1,6 +1,7 @@
 """Retries, the circuit breaker, the dead letter queue and metrics."""
 
 import asyncio
+import gzip
 import json
 from types import SimpleNamespace
 
@@ -22,6 +23,7 @@ from rp_connect.pipeline import (
     RetryExhaustedError,
     RetryPolicy,
     RetryStage,
+    SinkError,
     retry_async,
     with_retry,
 )
@@ -106,6 +108,17 @@ def test_a_full_dead_letter_queue_with_no_file_warns(caplog):
     assert ([entry["record"] for entry in queue.items], "dropped its 1 oldest" in caplog.text) == ([2], True)
     queue.clear()
     assert queue.size == 0
+
+
+def test_dead_letters_are_compressed_if_the_name_says_so(tmp_path):
+    queue = DeadLetterQueue(max_size=2, persist_path=(path := tmp_path / "dead.jsonl.gz"))
+    for record in range(5):
+        queue.add(record, "bad")
+    asyncio.run(queue.persist())
+    assert [json.loads(line)["record"] for line in gzip.decompress(path.read_bytes()).splitlines()] == [*range(5)]
+    path.write_text("{}\n")
+    with pytest.raises(SinkError, match="is not gzip"):
+        asyncio.run(queue.persist())
 
 
 def test_single_metrics():

@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from rp_connect.pipeline._errors import ConfigurationError, fields_hint, require_count
+from rp_connect.pipeline._files.compression import compression_of
 
 Entry = dict[str, Any]
 
 logger = logging.getLogger("rp_connect.pipeline")
+
+_BLOCK_BYTES = 1 << 18
 
 
 def dead_letter(record: Any, error: BaseException | str, stage_name: str) -> Entry:
@@ -38,6 +41,8 @@ class DeadLetterQueue:
             require_count(max_size=max_size)
         self.max_size = max_size
         self.persist_path = None if persist_path is None else Path(persist_path).expanduser()
+        if self.persist_path:
+            compression_of(self.persist_path)
         self._entries: deque[Entry] = deque()
         self._persisted = 0  # How many of the oldest entries are in the file already.
         self._dropped = 0
@@ -76,7 +81,7 @@ class DeadLetterQueue:
         self._persisted = 0
 
     async def persist(self) -> None:
-        """Append the entries that are not yet there to `persist_path`, as JSON Lines."""
+        """Append the entries that are not yet there to `persist_path`, as JSON Lines, in gzip if it is a `.gz`."""
         if self.persist_path is None:
             raise ConfigurationError("this DeadLetterQueue has no persist_path")
         _append(self.persist_path, islice(self._entries, self._persisted, None))
@@ -96,13 +101,31 @@ class DeadLetterQueue:
 
 
 def _append(path: Path, entries: Iterable[Entry]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    form, ending = compression_of(path)(), b""
+    with path.open("ab") as file:
+        if path.is_file() and file.tell():
+            form.require_form(path)
+        try:
+            for lines in _blocks(entries):
+                body, ending = form.pack(lines, b"")
+                file.write(body)
+        finally:
+            file.write(ending)
+
+
+def _blocks(entries: Iterable[Entry]) -> Iterator[bytes]:
+    """Yield JSON Lines, many at a time, since gzip gains little on one."""
     from rp_connect.pipeline._json import to_json
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file:
-        for entry in entries:
-            try:
-                line = to_json(entry)
-            except (TypeError, ValueError):
-                line = to_json(entry | {"record": repr(entry["record"])})
-            file.write(line + b"\n")
+    lines = bytearray()
+    for entry in entries:
+        try:
+            lines += to_json(entry)
+        except (TypeError, ValueError):
+            lines += to_json(entry | {"record": repr(entry["record"])})
+        lines += b"\n"
+        if len(lines) >= _BLOCK_BYTES:
+            yield bytes(lines)
+            lines.clear()
+    yield bytes(lines)

@@ -38,10 +38,14 @@ class Uncompressed:
         """Return what to store for more of the body, and what must then follow it to make the file whole."""
         return more, footer
 
-    def unpack_tail(self, path: Path, tail: bytes) -> bytes:
-        """Return the end of the content of a file that is to be appended to, and whose stored bytes end with `tail`."""
+    def require_form(self, path: Path) -> None:
+        """Refuse to append to a file that is in the other form."""
         if _is_gzip(path):
             raise SinkError(f"cannot append to {path}, which is gzip: give it a name that ends with .gz")
+
+    def unpack_tail(self, path: Path, tail: bytes) -> bytes:
+        """Return the end of the content of a file that is to be appended to, and whose stored bytes end with `tail`."""
+        self.require_form(path)
         return tail
 
     def find_footer(self, path: Path, tail: bytes, footer: bytes) -> bytes:
@@ -60,9 +64,12 @@ class Gzip(Uncompressed):
         # A copy ends the member, so that this one can go on over that ending.
         return body, self._compressor.copy().flush() + (footer and zlib.compress(footer, wbits=_GZIP_WBITS))
 
-    def unpack_tail(self, path: Path, tail: bytes) -> bytes:
+    def require_form(self, path: Path) -> None:
         if not _is_gzip(path):
             raise SinkError(f"cannot append to {path}, which is not gzip: compress it, or take .gz off its name")
+
+    def unpack_tail(self, path: Path, tail: bytes) -> bytes:
+        self.require_form(path)
         # Reading it all also shows that it is whole. Nothing could be read that followed a member that is cut off.
         content = b""
         with path.open("rb") as file:
