@@ -19,6 +19,18 @@ _VALUE = re.compile(r"\W*\d|\S+(@|://)")
 _COMMENT = re.compile(r"#.|//|```")
 _NAME = re.compile(r"[^\W\d][\w ./()-]*")
 _LONG_NUMBER = re.compile(r"(\D*\d){5}")
+_WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])")
+# Two columns of text have the same shape whether they are labels or a table, so only their words tell them apart.
+_FIELD_WORD = re.compile(
+    "account|address|age|amount|author|balance|bank|betrag|bic|bis|branch|by|card|category|city|client|closing|"
+    "code|comment|company|compte|country|created|cuenta|currency|customer|date|datum|day|department|description|"
+    "devise|email|end|exported|fecha|field|filter|from|generated|holder|iban|id|inhaber|item|key|konto|"
+    "kontoinhaber|kontonummer|label|manager|monat|moneda|month|name|nom|nombre|note|number|opening|owner|payee|"
+    "period|periode|periodo|phone|price|product|période|quarter|range|reference|region|rekening|report|role|saldo|"
+    "shop|solde|source|start|statement|status|store|text|time|title|titulaire|to|total|town|type|unit|url|user|"
+    "value|valuta|version|von|week|währung|year|zeitraum",
+    re.IGNORECASE,
+)
 _SAMPLE_ROWS = 30
 _AWAITED_LINES = 12
 _MAX_LABELS = 8
@@ -161,7 +173,40 @@ def _missing_signs(above: list[_Row], table: list[_Row]) -> int:
     if could_be_table and not are_remarks and not (are_labels and all(map(_NAME.fullmatch, header.cells))):
         return 3
     missing = 1 + bool(split) + could_be_table - is_set_off - _names_values(table) - are_remarks
-    return max(missing, 1) if is_data or not below else missing
+    in_doubt = is_data or not below
+    if are_labels and not are_remarks:
+        if not could_be_table:
+            in_doubt |= len(split) > 1 and not _may_be_labels(split)
+        elif is_set_off and _is_second_header(split, table):
+            return 1
+    return max(missing, 1) if in_doubt else missing
+
+
+def _is_field_name(cell: str) -> bool:
+    return any(map(_FIELD_WORD.fullmatch, _WORD.findall(cell)))
+
+
+def _may_be_labels(rows: list[_Row]) -> bool:
+    """Return whether rows of two cells start with a value, or with no header and have names down the first column."""
+    has_label = any(_is_field_name(row.cells[0]) for row in rows[1:])
+    return not _is_field_name(rows[0].cells[1]) and (has_label or bool(_VALUE.match(rows[0].cells[1])))
+
+
+def _is_second_header(above: list[_Row], table: list[_Row]) -> bool:
+    """Return whether words suggest that a table of two columns starts anew after a blank row."""
+    if len(above) > 1 and _may_be_labels(above) and all(_is_field_name(row.cells[0]) for row in above):
+        return True
+    return _reads_as_names(table) and not _reads_as_names(above)
+
+
+def _reads_as_names(rows: list[_Row]) -> bool:
+    """Return whether each cell of the first row names a field, or is in lower case above a column that is not."""
+    header, *below = rows
+    return all(
+        _is_field_name(cell)
+        or (cell.islower() and len(below) > 1 and all("".join(row.cells[i : i + 1])[:1].isupper() for row in below))
+        for i, cell in enumerate(header.cells[: header.filled])
+    )
 
 
 def _names_values(rows: list[_Row]) -> bool:

@@ -226,10 +226,13 @@ class CSVReader:
 def _looks_like_rows(cells: list[str], mark: str, width: int) -> bool:
     """Return whether a field's first and last lines would be whole rows, if its quotes were ordinary text."""
     for place, cell in enumerate(cells):
-        # Any separator but a tab is common in text, where it stands alone or before a space.
-        if mark in cell and (mark == "\t" or (cell.count(mark) > 1 and f"{mark} " not in cell)):
+        # Any separator but a tab is common in text, where it stands before a space.
+        if mark in cell and (mark == "\t" or f"{mark} " not in cell):
             counts = [line.count(mark) for line in _LINE_END.split(cell)]
             fits = len(counts) > 1 and (counts[0], counts[-1]) == (width - 1 - place, width - len(cells) + place)
+            # One separator shows little, so then both quotes must touch text, or both be cells of their own.
+            if sum(counts) == 1 and mark != "\t":
+                fits &= (cell[0] in f"{mark}\r\n") == (cell[-1] in f"{mark}\r\n")
             if fits and max(counts) < width and cell.replace(mark, "").strip():
                 return True
     return False
