@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 from pathlib import Path
 from types import SimpleNamespace
@@ -136,6 +137,32 @@ def test_a_stage_may_change_the_records_of_a_generator(source):
             yield row
 
     assert collect(source(rows()), MapStage(lambda row: row.update(n=-row["n"]) or row))[-1] == {"n": -2999}
+
+
+def test_a_stage_may_change_what_the_records_of_a_generator_share(source):
+    def count(row):
+        row["totals"]["n"] += 1
+        return row["n"]
+
+    totals = {"n": 0}
+    assert collect(source({"n": n, "totals": totals} for n in range(3000)), MapStage(count)) == [*range(3000)]
+    assert totals == {"n": 3000}
+
+
+def test_a_stage_may_change_records_that_come_again_if_they_are_read_in_place():
+    rows = itertools.islice(itertools.cycle([{"n": n} for n in range(30)]), 3000)
+    mark = MapStage(lambda row: row.update(seen=True) or row)
+    assert collect(IterableSource(rows, threaded=False), mark) == [{"n": n % 30, "seen": True} for n in range(3000)]
+
+
+def test_a_cached_property_is_no_change(source):
+    class Account:
+        @functools.cached_property
+        def balance(self):
+            return 1
+
+    accounts = [Account() for _ in range(30)]
+    assert collect(source(iter(accounts * 100)), MapStage(lambda account: account.balance)) == [1] * 3000
 
 
 @pytest.mark.parametrize("records", REUSERS.values(), ids=REUSERS)

@@ -86,7 +86,8 @@ async def lists_in_memory(records: Iterable[Any], feed: Feed) -> AsyncGenerator[
 
 async def lists_in_place(records: Iterable[Any], feed: Feed) -> AsyncGenerator[list[Any], None]:
     """Read an iterable that does not block, on this thread."""
-    iterator, fills = iter(records), Intake().fills
+    iterator, intake = iter(records), Intake()
+    fills = intake.fills
     while not feed.stopped:
         taken: list[Any] = []
         try:
@@ -103,6 +104,7 @@ async def lists_in_place(records: Iterable[Any], feed: Feed) -> AsyncGenerator[l
         if not taken:
             return
         yield taken
+        intake.accept_changes()
 
 
 class _Inbox:
@@ -113,6 +115,8 @@ class _Inbox:
         self.records: list[Any] = []
         self.arrived = asyncio.Event()
         self.awaited = False
+        self.followed: object = self
+        """A record that the reader waits to see through the pipeline."""
         self.ended = False
         self.error: BaseException | None = None
         feed.wake = self.arrived
@@ -123,7 +127,7 @@ class _Inbox:
         del self.records[: len(taken)]
         return [] if isinstance(self.error, ObjectReused) else taken
 
-    async def lists(self, make_room: Callable[[], None]) -> AsyncGenerator[list[Any], None]:
+    async def lists(self, make_room: Callable[[], None], passed: Callable[[], None]) -> AsyncGenerator[list[Any], None]:
         while not self.feed.stopped:
             self.arrived.clear()
             self.awaited = True
@@ -131,8 +135,12 @@ class _Inbox:
             if self.records:
                 self.awaited = False
                 taken = self.take()
+                is_followed = bool(taken) and taken[-1] is self.followed
                 make_room()
                 yield taken
+                if is_followed:
+                    self.followed = self
+                    passed()
             elif ended:
                 break
             else:
@@ -146,11 +154,11 @@ class _Inbox:
 async def lists_from_task(records: AsyncIterable[Any], feed: Feed) -> AsyncGenerator[list[Any], None]:
     """Read an async iterable in a task of its own."""
     inbox = _Inbox(feed)
-    room = asyncio.Event()
+    room, passed = asyncio.Event(), asyncio.Event()
 
     async def pump() -> None:
-        buffer, clock, fills = inbox.records, time.monotonic, Intake().fills
-        turn_ends = clock() + TURN_SECONDS
+        buffer, clock, intake = inbox.records, time.monotonic, Intake(reads_ahead=True)
+        fills, turn_ends = intake.fills, clock() + TURN_SECONDS
         try:
             async for record in records:
                 is_heavy = type(record) is not int and fills(record)
@@ -158,7 +166,12 @@ async def lists_from_task(records: AsyncIterable[Any], feed: Feed) -> AsyncGener
                 if inbox.awaited:
                     inbox.awaited = False
                     inbox.arrived.set()
-                if is_heavy or len(buffer) >= feed.size or feed.stopped:
+                if is_heavy and intake.must_wait:
+                    inbox.followed = record
+                    await passed.wait()
+                    passed.clear()
+                    intake.accept_changes()
+                elif is_heavy or len(buffer) >= feed.size or feed.stopped:
                     room.clear()
                     await room.wait()
                     turn_ends = clock() + TURN_SECONDS
@@ -175,7 +188,7 @@ async def lists_from_task(records: AsyncIterable[Any], feed: Feed) -> AsyncGener
 
     task = asyncio.create_task(pump())
     try:
-        async for taken in inbox.lists(room.set):
+        async for taken in inbox.lists(room.set, passed.set):
             yield taken
     finally:
         await cancel(task)
@@ -188,7 +201,7 @@ async def lists_from_thread(
 ) -> AsyncGenerator[list[Any], None]:
     """Read an iterable that may block, on a thread of its own, at most `ahead` items or one list in advance."""
     inbox = _Inbox(feed)
-    room, full = threading.Event(), threading.Event()
+    room, full, passed = threading.Event(), threading.Event(), threading.Event()
     abandoned = False
 
     def make_room() -> None:
@@ -196,8 +209,8 @@ async def lists_from_thread(
         room.set()
 
     def pump() -> None:
-        buffer, is_heavy = inbox.records, False
-        fills = Intake().fills if ahead is None else lambda _: False
+        buffer, is_heavy, intake = inbox.records, False, Intake(reads_ahead=True)
+        fills = intake.fills if ahead is None else lambda _: False
         try:
             iterator = iter(records)
             while not (abandoned or feed.stopped):
@@ -211,6 +224,8 @@ async def lists_from_thread(
                 record, is_heavy = inbox, False
                 for record in islice(iterator, wanted):
                     if type(record) is not int and fills(record):
+                        if intake.must_wait:
+                            inbox.followed = record
                         buffer.append(record)
                         is_heavy = True
                         feed.call_soon(inbox.arrived.set)
@@ -223,6 +238,10 @@ async def lists_from_thread(
                             return
                 if record is inbox:
                     return
+                if intake.must_wait:
+                    passed.wait()
+                    passed.clear()
+                    intake.accept_changes()
         except BaseException as error:
             inbox.error = error
         finally:
@@ -232,7 +251,7 @@ async def lists_from_thread(
 
     threading.Thread(target=contextvars.copy_context().run, args=[pump], name="pipeline-source", daemon=True).start()
     try:
-        async for taken in inbox.lists(make_room):
+        async for taken in inbox.lists(make_room, passed.set):
             is_brisk = len(taken) >= _BRISK_RECORDS
             yield taken
             if is_brisk:
@@ -240,6 +259,7 @@ async def lists_from_thread(
     finally:
         abandoned = inbox.awaited = True
         room.set()
+        passed.set()
     with suppress(TimeoutError):
         async with asyncio.timeout(_STOP_GRACE_SECONDS):
             while not inbox.ended:

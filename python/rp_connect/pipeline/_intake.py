@@ -31,11 +31,30 @@ _UNSHARED_ARGUMENT = _references(lambda value: getrefcount(value))
 
 
 class Intake:
-    """Says when a list is heavy enough, and refuses a reused object. Numbers need not be shown to it."""
+    """Says when a list is heavy enough, and refuses a reused object. Numbers need not be shown to it.
 
-    __slots__ = ("_count", "_due", "_first", "_watch", "_weight", "stride", "until_check")
+    If it `reads_ahead`, later steps run beside the code that gives the records, and a change could be anyone's. So each
+    of the first records that holds a shared container goes alone, and is awaited. Once later steps have changed
+    such a container, as they would a cache, only the first records are looked into.
+    """
 
-    def __init__(self, first: int = FIRST_RECORDS) -> None:
+    __slots__ = (
+        "_count",
+        "_due",
+        "_first",
+        "_looks_inside",
+        "_reads_ahead",
+        "_watch",
+        "_weight",
+        "must_wait",
+        "stride",
+        "until_check",
+    )
+
+    def __init__(self, first: int = FIRST_RECORDS, reads_ahead: bool = False) -> None:
+        self.must_wait = False
+        """Later steps must have the last record, and `accept_changes` be called, before the next is made."""
+        self._reads_ahead, self._looks_inside = reads_ahead, True
         self.stride = self.until_check = 1 if first else 4
         self._first = first
         self._count = self._weight = 0
@@ -59,8 +78,9 @@ class Intake:
 
     def accept_changes(self) -> None:
         """Learn that later steps have had the records so far, and may have changed them."""
-        if self._watch:
-            self._watch.accept_changes()
+        if self._watch and self._watch.accept_changes():
+            self._looks_inside = False
+        self.must_wait = False
 
     def fill(self, records: list[Any]) -> bool:
         """As `fills`, for several records."""
@@ -72,10 +92,11 @@ class Intake:
         self.until_check = self.stride
         if not self._first and monotonic() < self._due:
             return False
-        self._first = max(self._first - 1, 0)
         weight = weigh(record)
         self._weight += self._count * weight
-        self._watch_inside(record, shared)
+        if self._first or self._looks_inside:
+            self._watch_inside(record, shared)
+        self._first = max(self._first - 1, 0)
         is_full = self._weight >= LIST_BYTES
         stride = min(self._count // _CLOCK_READS + 1, _MOST_BETWEEN_CLOCK_READS)
         self.stride = self.until_check = 1 if weight * stride >= LIST_BYTES else stride
@@ -83,7 +104,7 @@ class Intake:
         if is_full:
             self._weight = 0
         self.watch.age(force=is_full)
-        return is_full
+        return is_full or self.must_wait
 
     def _watch_inside(self, record: Any, shared: bool) -> None:
         if shared:
@@ -93,3 +114,4 @@ class Intake:
                 # The record and the list above hold it too.
                 if type(item) in CONTAINERS and getrefcount(item) > UNSHARED + 2:
                     self.watch.show(item, deeply=True)
+                    self.must_wait = self._reads_ahead and self._first > 0

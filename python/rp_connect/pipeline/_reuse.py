@@ -7,6 +7,7 @@ not replaced by copies. A copy is kept on the side, and compared if the object c
 import gc
 import time
 from collections import deque
+from functools import lru_cache
 from typing import Any
 
 from rp_connect.pipeline._errors import ObjectReused
@@ -58,7 +59,8 @@ class _Generation:
         self.copies: list[dict[Any, Any]] = []
         self.shown: set[_Snapshot] = set()
 
-    def accept_changes(self) -> None:
+    def accept_changes(self) -> bool:
+        changed = False
         if self.copies:
             dicts, copies, self.copies = self.dicts[-len(self.copies) :], self.copies, []
             if _differ(dicts, copies):
@@ -68,6 +70,8 @@ class _Generation:
         while self.shown:
             if (snapshot := self.shown.pop()).has_changed():
                 snapshot.copy, snapshot.is_deep = _copy(_contents(snapshot.value), [1]), False
+                changed = True
+        return changed
 
 
 class ReuseWatch:
@@ -113,11 +117,14 @@ class ReuseWatch:
             known.deepen()
         known.skips = known.period
 
-    def accept_changes(self) -> None:
-        """Take the latest objects as they are now. Later steps have had them, and may change what they are given."""
-        if self._older.known or self._recent.known:
-            self._older.accept_changes()
-            self._recent.accept_changes()
+    def accept_changes(self) -> bool:
+        """Take the latest objects as they are now. Later steps have had them, and may change what they are given.
+
+        Return whether they changed one that has a snapshot.
+        """
+        if not (self._older.known or self._recent.known):
+            return False
+        return self._older.accept_changes() | self._recent.accept_changes()
 
     def age(self, force: bool = False) -> None:
         """Forget the older generation, if its time has come or `force` is given."""
@@ -153,9 +160,15 @@ def _contents(value: Any) -> Any:
     if kind.__module__ == "rp_connect._message":  # Reading its value changes its slots.
         return [value._value if value._item is None else value._item, value.metadata]
     if type(attributes := getattr(value, "__dict__", None)) is dict:
-        # Private attributes are often caches.
-        return {name: item for name, item in attributes.copy().items() if name[:1] != "_"}
+        caches = _cached_properties(kind)  # Private attributes are often caches too.
+        return {name: item for name, item in attributes.copy().items() if name[:1] != "_" and name not in caches}
     return gc.get_referents(value) if hasattr(kind, "__slots__") or hasattr(kind, "__struct_fields__") else None
+
+
+@lru_cache(maxsize=256)
+def _cached_properties(kind: type) -> frozenset[str]:
+    members = (member for base in kind.__mro__ for member in vars(base).items())
+    return frozenset(name for name, member in members if type(member).__name__ == "cached_property")
 
 
 def _copy(value: Any, allowance: list[int]) -> Any:
