@@ -6,7 +6,17 @@ from decimal import Decimal
 
 import pytest
 
-from rp_connect.pipeline import ConfigurationError, CSVSource, JSONLSink, RetryStage, TypeCoercion, ValidationError
+from rp_connect.pipeline import (
+    CallbackSink,
+    ConfigurationError,
+    CSVSource,
+    FilterStage,
+    JSONLSink,
+    MapStage,
+    RetryStage,
+    TypeCoercion,
+    ValidationError,
+)
 from tests.pipeline.helpers import build, collect, process
 
 
@@ -125,6 +135,22 @@ def test_a_field_that_no_record_has_fails_the_run_and_leaves_the_earlier_file(tm
     with pytest.raises(ValidationError, match=r"found 'age' in no record\. The first has 'years'"):
         collect([{"years": "1"}], wrap(TypeCoercion({"age": int})), sinks=[JSONLSink(path)], on_error=strategy)
     assert path.read_text() == "earlier"
+
+
+def test_a_field_that_no_record_has_leaves_no_new_file(tmp_path):
+    with pytest.raises(ValidationError, match="found 'age' in no record"):
+        collect([{"years": "1"}], TypeCoercion({"age": int}), sinks=[JSONLSink(tmp_path / "out")])
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_column_that_a_csv_file_lacks_fails_at_once_unless_a_function_may_add_it(tmp_path):
+    (path := tmp_path / "in.csv").write_text("years\n1\n2\n")
+    written = []
+    with pytest.raises(ValidationError, match="found 'age' in no record"):
+        collect(CSVSource(path), FilterStage(bool), TypeCoercion({"age": int}), sinks=[CallbackSink(written.append)])
+    assert not written
+    add = MapStage(lambda row: {"age": "2"} if row["years"] == "2" else row)
+    assert collect(CSVSource(path), add, TypeCoercion({"age": int})) == [{"years": "1"}, {"age": 2}]
 
 
 def test_a_field_may_be_absent_from_some_records_or_if_not_strict_from_all(caplog):

@@ -3,7 +3,7 @@
 The public calls (`read`, `process`, `write`) handle one record. The runner uses their counterparts for lists.
 """
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -32,6 +32,9 @@ class Run:
     """A stage holds records back, so a source must give many ahead of their acknowledgements."""
     sink_may_refuse: Callable[["BaseSink"], bool]
     """Says whether a sink is to `report` a record that it cannot store, in place of ending the run."""
+    stages: Sequence["BaseStage"] = ()
+    final_checks: list[Callable[[], None]] = field(default_factory=list)
+    """Called once every record is written. One that raises fails the run, before any new file takes its path."""
     shared: dict[object, Any] = field(default_factory=dict)
     """What several parts use together, such as the child engine."""
 
@@ -55,6 +58,8 @@ class BaseSource(Part):
     """It wants `acknowledge` called."""
     resumes = False
     """The next run goes on from where this one stopped, so files are appended to."""
+    is_table = False
+    """All its records have the same fields."""
 
     def read_lists(self, ctx: PipelineContext, feed: Feed) -> AsyncGenerator[Records, None]:
         """Yield whatever has arrived, about `feed.size` records at a time, and end soon after `feed.stopped`."""
@@ -108,6 +113,8 @@ class BaseStage(Part):
     """It releases nothing before the end."""
     emits_all = False
     """Whenever it emits, everything that it held before is in the result."""
+    keeps_table = False
+    """If all its records have the same fields, so have its results."""
 
     def __init__(self, name: str) -> None:
         self.name = name

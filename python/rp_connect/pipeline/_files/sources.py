@@ -66,6 +66,7 @@ class CSVSource(FileSource):
     if quotes are ordinary text, and `csv.QUOTE_MINIMAL` if they enclose fields even where that looks like a mistake.
     """
 
+    is_table = True
     suggests_decimal_comma = False
     """Semicolons separate the fields, as spreadsheets save them where `1.234` is over a thousand."""
 

@@ -82,6 +82,7 @@ class Runner:
             async with AsyncExitStack() as cleanup:
                 holds = any(stage.holds for stage in self._plan.stages)
                 run = Run(self._ctx, self._plan.source, self._failures.report, cleanup, holds, self._sink_may_refuse)
+                run.stages, run.final_checks = self._plan.stages, self._sinks.final_checks
                 if not await self.feed.unless_stopped(self._open(run)):
                     raise _StoppedEarly
                 with showing_progress(self._ctx):

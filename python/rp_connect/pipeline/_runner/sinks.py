@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 from rp_connect.pipeline._adapters import part_name
@@ -77,6 +77,7 @@ class SinkStep(SinkGroup):
         others = {id(sink): sink for sink in sinks if not any(sink is last for last in dead_letter_sinks)}
         self._every_sink = [*others.values(), *dead_letter_sinks]
         self._source = source
+        self.final_checks: list[Callable[[], None]] = []
         self._marked = 0
         self._mark_arrived = asyncio.Event()
 
@@ -89,7 +90,12 @@ class SinkStep(SinkGroup):
         self._mark_arrived.set()
 
     async def finish(self) -> None:
-        await self._flush_and_acknowledge()
+        if self._source.acknowledges:  # Or each restart would repeat the last records, and fail again.
+            await self._flush_and_acknowledge()
+        for check in self.final_checks:
+            check()
+        if not self._source.acknowledges:
+            await self._flush_and_acknowledge()
 
     def background(self) -> Coroutine[Any, Any, None] | None:
         if self._source.acknowledges:

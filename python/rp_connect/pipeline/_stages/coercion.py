@@ -4,6 +4,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
+from itertools import takewhile
 from typing import Any
 
 from rp_connect.pipeline._calls import AWAITABLE, compiled, resolve
@@ -64,6 +65,8 @@ class TypeCoercion(SimpleStage):
     `decimal` and `thousands` are the marks in the text of numbers.
     """
 
+    keeps_table = True
+
     def __init__(
         self,
         mapping: Mapping[str, Converter],
@@ -82,6 +85,7 @@ class TypeCoercion(SimpleStage):
         self._unseen: set[str] = set()
         self._first_fields: list[Any] | None = None
         self._lookalikes: dict[Any, str] = {}
+        self._is_given_table = False
         super().__init__(name, Kind.MAP, self._compile())
         self._run: Run | None = None
         self._failures: Counter[str] = Counter()
@@ -116,6 +120,8 @@ class TypeCoercion(SimpleStage):
             if other in record and field in self._unseen:
                 message = f"Cannot coerce field {field!r}: the record has {other!r}; use that name, or RenameFields"
                 raise self._invalid(message, record, field, "missing")
+        if self._is_given_table:
+            self._require_every_field(record)
 
     def _begin_checks(self, run: Run, first: dict[Any, Any]) -> None:
         wanted = {_letters(field): field for field in self._unseen}
@@ -123,14 +129,16 @@ class TypeCoercion(SimpleStage):
         self._lookalikes = {other: wanted[_letters(other)] for other in others if _letters(other) in wanted}
         if not self._notation.is_given and getattr(run.source, "suggests_decimal_comma", False):
             self._notation.doubted.update(field for field, to in self.mapping.items() if to in (float, Decimal))
-        # The sinks are open by now, so this runs before they close, and they can still put earlier files back.
-        run.cleanup.push(self._require_every_field)
+        run.final_checks.append(self._require_every_field)
+        earlier = takewhile(lambda stage: stage is not self, run.stages)
+        is_given_table = run.source.is_table and all(stage.keeps_table for stage in earlier)
+        self._is_given_table = is_given_table and self in run.stages
 
-    def _require_every_field(self, error_type: object, error: object, trace: object) -> None:
-        if self._unseen and error_type is None:
+    def _require_every_field(self, record: Any = None) -> None:
+        if self._unseen:
             field = next(field for field in self.mapping if field in self._unseen)
             message = f"{self._describe_unseen()}; correct the name, or give strict=False if the field may be absent"
-            raise self._invalid(message, None, field, "missing")
+            raise self._invalid(message, record, field, "missing")
 
     def _describe_unseen(self) -> str:
         unseen = list_fields(field for field in self.mapping if field in self._unseen)
@@ -177,7 +185,7 @@ class TypeCoercion(SimpleStage):
         self._failures.clear()
         self._unseen.update(self.mapping)
         self._first_fields = None
-        self._lookalikes = {}
+        self._lookalikes, self._is_given_table = {}, False
 
     async def close_part(self, failed: bool) -> None:
         run, self._run = self._run, None

@@ -19,6 +19,8 @@ class DeduplicateStage(SimpleStage):
     Keys need not be hashable, and those of different types differ. With `max_keys`, the oldest key is forgotten.
     """
 
+    keeps_table = True
+
     def __init__(
         self, key_fn: Callable[[Any], Any] | None = None, max_keys: int | None = None, name: str = "dedup"
     ) -> None:

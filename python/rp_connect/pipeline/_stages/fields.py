@@ -12,6 +12,8 @@ from rp_connect.pipeline._stages.functions import SimpleStage
 class SchemaValidator(SimpleStage):
     """Fails on a record that lacks a field of `schema` or has it in another type, or if `strict`, has other fields."""
 
+    keeps_table = True
+
     def __init__(self, schema: Mapping[str, Any], strict: bool = False, name: str = "schema_validator") -> None:
         super().__init__(name, Kind.MAP, self._validate)
         self.schema = field_mapping(schema, "SchemaValidator")
@@ -54,6 +56,8 @@ def _type_name(wanted: Any) -> str:
 class RenameFields(SimpleStage):
     """Renames fields in their places. A renamed field replaces one that already has the new name."""
 
+    keeps_table = True
+
     def __init__(self, mapping: Mapping[str, str], name: str = "rename_fields") -> None:
         self.mapping = names = field_mapping(mapping, "RenameFields")
 
@@ -71,6 +75,8 @@ class RenameFields(SimpleStage):
 class SelectFields(SimpleStage):
     """Keeps only `fields`, in that order. Missing ones are ignored."""
 
+    keeps_table = True
+
     def __init__(self, fields: Iterable[str], name: str = "select_fields") -> None:
         self.fields = wanted = [fields] if isinstance(fields, str) else list(fields)
 
@@ -84,6 +90,8 @@ class SelectFields(SimpleStage):
 
 class AddFields(SimpleStage):
     """Sets fields to constants, or to what callables make of the record as it came."""
+
+    keeps_table = True
 
     def __init__(self, mapping: Mapping[str, Any], name: str = "add_fields") -> None:
         self.mapping = values = field_mapping(mapping, "AddFields")

@@ -161,6 +161,8 @@ class MapStage(_ParallelStage):
 class FilterStage(_ParallelStage):
     """Keeps the records for which `predicate` is true. `concurrency` and `workers` are as for `MapStage`."""
 
+    keeps_table = True
+
     def __init__(
         self, predicate: Function, name: str = "filter", *, concurrency: int = 1, workers: int | None = None
     ) -> None:
