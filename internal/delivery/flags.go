@@ -10,6 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
+	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 )
 
 // flag is what is known of a message's error flag, besides its text. It is in the message's context for as long as that
@@ -85,6 +86,7 @@ func keepingFirstError(component string, process enginefix.Process) enginefix.Pr
 		for _, result := range results {
 			for _, message := range result {
 				if isFlagged(message) {
+					hideSecretsInFlag(message)
 					restoreFlag(ctx, message, component)
 				} else if hadFlags && recordedFlag(message) != nil {
 					setFlag(message, nil)
@@ -92,6 +94,13 @@ func keepingFirstError(component string, process enginefix.Process) enginefix.Pr
 			}
 		}
 		return results, err
+	}
+}
+
+// hideSecretsInFlag is needed because a mapping may put the flag's text in a message.
+func hideSecretsInFlag(message *service.Message) {
+	if hidden := secrets.HideError(message.GetError()); hidden != nil {
+		message.SetError(enginefix.ReplaceFlag(message.GetError(), hidden))
 	}
 }
 

@@ -15,3 +15,20 @@ func ForClient(err error) error {
 	}
 	return errors.New(Hide(pythonPlace.ReplaceAllString(err.Error(), "")))
 }
+
+// HideError returns an error that wraps another and has no secrets in its text, or nil if that one has none.
+func HideError(err error) error {
+	text := err.Error()
+	if hidden := Hide(text); hidden != text {
+		return &hiddenError{hidden, err}
+	}
+	return nil
+}
+
+type hiddenError struct {
+	text  string
+	cause error
+}
+
+func (e *hiddenError) Error() string { return e.text }
+func (e *hiddenError) Unwrap() error { return e.cause }

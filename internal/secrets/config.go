@@ -35,7 +35,8 @@ func AddComponent(name string, fields any) {
 func addValues(root *yaml.Node) {
 	eachValue(root, field{}, func(node *yaml.Node, at field) {
 		addURLs(node.Value)
-		if at.holdsSecret(node.Value) && node.ShortTag() != "!!null" && !standIn.MatchString(node.Value) {
+		if at.showsSecret(node) {
+			noteLogin(at.user, node.Value)
 			add(node.Value, Marker, true)
 			if scheme, credentials, _ := strings.Cut(node.Value, " "); scheme == "Bearer" || scheme == "Basic" {
 				add(credentials, Marker, true)
@@ -47,6 +48,20 @@ func addValues(root *yaml.Node) {
 // holdsSecret is false for a URL, whose field is secret only for the login. Errors must still say which server failed.
 func (f field) holdsSecret(value string) bool { return f.isSecret && !isURL(value) }
 
+func (f field) showsSecret(node *yaml.Node) bool {
+	return f.holdsSecret(node.Value) && node.ShortTag() != "!!null" && !standIn.MatchString(node.Value)
+}
+
+// hideValue leaves a short secret that came from no variable in the fields that only happen to hold the same word or number.
+func hideValue(node *yaml.Node, at field) string {
+	isSecret := at.showsSecret(node)
+	hidden := hide(node.Value, func(s *secret) bool { return isSecret || s.anywhere || s.shown != Marker })
+	if isSecret && hidden == node.Value && word.MatchString(hidden) && node.ShortTag() == "!!str" {
+		return Marker
+	}
+	return hidden
+}
+
 // HideConfig is Hide for a config in YAML or JSON, or a document that holds some. The result is in the same format.
 func HideConfig(text []byte) []byte {
 	var root yaml.Node
@@ -54,9 +69,9 @@ func HideConfig(text []byte) []byte {
 		return []byte(Hide(string(text)))
 	}
 	addValues(&root)
-	eachValue(&root, field{}, func(node *yaml.Node, _ field) {
+	eachValue(&root, field{}, func(node *yaml.Node, at field) {
 		// A number that only has a secret among its digits stays a number.
-		if hidden := Hide(node.Value); hidden != node.Value && (node.ShortTag() == "!!str" || standIn.MatchString(hidden)) {
+		if hidden := hideValue(node, at); hidden != node.Value && (node.ShortTag() == "!!str" || standIn.MatchString(hidden)) {
 			node.SetString(hidden)
 			if !strings.Contains(hidden, "\n") {
 				node.Style = yaml.DoubleQuotedStyle

@@ -14,10 +14,20 @@ const secretWords = `passw(or)?d|passphrase|secret|(token|credentials?|authoriza
 	`(^|[^a-z])(pass|pwd|pw|pin|creds?)[^a-z]*$`
 
 var (
-	// secretKey is for the keys that no spec marks, as in `args` and `headers`. There, `key` is mostly a record's key.
 	secretKey      = regexp.MustCompile(`(?i)` + secretWords)
 	secretVariable = regexp.MustCompile(`(?i)` + secretWords + `|(^|_)(pass|pwd|pw|pin|token)_|(key|auth|pass|pwd|cred)[^a-z]*$`)
+	// settingName has one of those words, and yet names a setting.
+	settingName = regexp.MustCompile(`(?i)^(use|enable|require|skip)_|(sort|primary|partition|routing|cache|group)_key$|` +
+		`_(rate|limit|count|length|ttl|timeout|enabled|file|path|column|field)$`)
+	userKey = regexp.MustCompile(`(?i)(user(_?name)?|login)$`)
 )
+
+// isSecretKey is for the keys that no spec marks, as in `args` and `headers`. There, `key` is mostly a record's key.
+func isSecretKey(key string) bool { return secretKey.MatchString(key) && !settingName.MatchString(key) }
+
+func isSecretVariable(name string) bool {
+	return secretVariable.MatchString(name) && !settingName.MatchString(name)
+}
 
 // spec is the engine's description of a field.
 type spec struct {
@@ -30,16 +40,17 @@ type spec struct {
 type field struct {
 	specs    []spec // Several, since an input and an output may have the same name.
 	isSecret bool
-	inList   bool // In a list like [a, b].
+	user     string // The user's name, if a field beside this one gives it.
+	inList   bool   // In a list like [a, b].
 }
 
-func (f field) isNumber() bool {
-	return slices.ContainsFunc(f.specs, func(s spec) bool { return s.Type == "int" || s.Type == "float" })
+func (f field) takesNoText() bool {
+	return slices.ContainsFunc(f.specs, func(s spec) bool { return s.Type == "int" || s.Type == "float" || s.Type == "bool" })
 }
 
 // child takes any key that names a component for one, so that a config can be read from any of its levels.
 func (f field) child(key string) (child field) {
-	child.isSecret = secretKey.MatchString(key)
+	child.isSecret = isSecretKey(key)
 	for _, parent := range f.specs {
 		for _, s := range parent.Children {
 			if s.Name == key {
@@ -87,8 +98,16 @@ func eachValue(node *yaml.Node, at field, visit func(*yaml.Node, field)) {
 			visit(node.Alias, at)
 		}
 	case yaml.MappingNode:
+		var user string
 		for pair := range slices.Chunk(node.Content, 2) {
-			eachValue(pair[1], at.child(pair[0].Value), visit)
+			if userKey.MatchString(pair[0].Value) {
+				user = pair[1].Value
+			}
+		}
+		for pair := range slices.Chunk(node.Content, 2) {
+			child := at.child(pair[0].Value)
+			child.user = user
+			eachValue(pair[1], child, visit)
 		}
 	default:
 		at.inList = node.Style&yaml.FlowStyle != 0

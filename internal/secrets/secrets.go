@@ -22,8 +22,12 @@ const (
 	maxLength = 4096
 )
 
-// ordinary is a short value that is like a setting: a few characters, a word, or a number no longer than a port.
-var ordinary = regexp.MustCompile(`^(.{1,3}|\pL+|[\d.]{1,5})$`)
+var (
+	// ordinary is a short value that is like a setting: a few characters, a word, or a number no longer than a port.
+	ordinary = regexp.MustCompile(`^(.{1,3}|\pL+|[\d.]{1,5})$`)
+	// word is a value that other text may well hold by chance.
+	word = regexp.MustCompile(`^[a-z]{1,10}$`)
+)
 
 // secret is one value to hide.
 type secret struct {
@@ -38,13 +42,25 @@ var known = struct {
 	sync.RWMutex
 	byValue map[string]*secret
 	sorted  []*secret // The longest is first, since it may contain others.
-}{byValue: map[string]*secret{}}
+	public  map[string]bool
+}{byValue: map[string]*secret{}, public: map[string]bool{}}
+
+// noteLogin has a password that is its user's name, as `guest` and `postgres` are by default, hidden only in its own field
+// or URL. Hiding the name would garble ordinary text, and show what the password is.
+func noteLogin(user, password string) {
+	if user == password && word.MatchString(password) {
+		known.Lock()
+		defer known.Unlock()
+		known.public[password] = true
+		known.sorted = slices.DeleteFunc(known.sorted, func(s *secret) bool { return s.value == password })
+	}
+}
 
 // AddVariable records the value that was substituted for ${name}.
 func AddVariable(name, value string) { addVariable(name, value, false) }
 
 func addVariable(name, value string, isSecret bool) {
-	add(value, "${"+name+"}", isSecret || secretVariable.MatchString(name))
+	add(value, "${"+name+"}", isSecret || isSecretVariable(name))
 	addURLs(value)
 	if strings.HasPrefix(value, "{") {
 		AddConfig([]byte(value))
@@ -89,12 +105,15 @@ func addWhole(value, shown string, isSecret bool) {
 		return
 	}
 	value = strings.TrimSpace(value)
-	anywhere := len(value) >= longLength || isSecret && len(value) >= shortLength
+	anywhere := len(value) >= longLength || isSecret && len(value) >= shortLength && !word.MatchString(value)
 	if value == "" || value == "true" || value == "false" || !anywhere && !isSecret && ordinary.MatchString(value) {
 		return
 	}
 	known.Lock()
 	defer known.Unlock()
+	if known.public[value] {
+		return
+	}
 	if earlier, found := known.byValue[value]; found {
 		if anywhere = anywhere || earlier.anywhere; earlier.shown != Marker {
 			shown = earlier.shown
@@ -112,11 +131,13 @@ func addWhole(value, shown string, isSecret bool) {
 }
 
 // Hide returns text with ${NAME} or Marker in place of each secret, and of the password in any URL.
-func Hide(text string) string {
+func Hide(text string) string { return hide(text, func(*secret) bool { return true }) }
+
+func hide(text string, applies func(*secret) bool) string {
 	known.RLock()
 	defer known.RUnlock()
 	for _, s := range known.sorted {
-		if s.isIn(text) {
+		if applies(s) && s.isIn(text) {
 			text = s.pattern().ReplaceAllString(text, "${1}"+strings.ReplaceAll(s.shown, "$", "$$")+"${2}")
 		}
 	}
@@ -141,5 +162,5 @@ func Patterns(config string) []any {
 			patterns = append(patterns, []any{s.anchor, s.source(), `\1` + s.shown + `\2`})
 		}
 	}
-	return patterns
+	return append(patterns, []any{"://", printedPassword.String(), `\1` + Marker + "@"})
 }

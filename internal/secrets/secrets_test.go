@@ -11,7 +11,9 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 )
 
-func forget() { known.byValue, known.sorted = map[string]*secret{}, nil }
+func forget() {
+	known.byValue, known.sorted, known.public = map[string]*secret{}, nil, map[string]bool{}
+}
 
 func TestEverySpellingIsHidden(t *testing.T) {
 	forget()
@@ -42,7 +44,12 @@ func TestWhatIsHidden(t *testing.T) {
 		{"a: ${PIN}", "12", "12 123 a_12", "${PIN} 123 a_${PIN}"},
 		{"a: ${AUTH_ENABLED}", "yes", "yes", "yes"},
 		{"password: ${X}", "cat", "cat catch", "${X} catch"},
-		{`script: connect(password="${X}")`, "horse", "horses", "${X}s"},
+		{`script: connect(password="${X}")`, "horse", "horse horses", "${X} horses"},
+		{`script: connect(password="${X}")`, "h0rse", "h0rses", "${X}s"},
+		{"a: amqp://guest:${PASSWORD}@host", "guest", "no guest at amqp://guest:guest@host", "no guest at amqp://guest:#@host"},
+		{"{user: postgres, password: '${X}'}", "postgres", "postgres is down", "postgres is down"},
+		{"{user: app, password: '${X}'}", "postgres", "with postgres", "with ${X}"},
+		{"{password_column: hash, n: '${TOKEN_LIMIT}'}", "4096", "hash 4096", "hash 4096"},
 		{"a: '${CREDS}'", `{"id": 1, "k": "inner-value"}`, "id inner-value", "id ${CREDS}"},
 		{"a: '${X}'", `{"name": "customer_id", "token": "abc"}`, "customer_id abc", "customer_id #"},
 		{"token: '${X}'", huge, huge, strings.Repeat("${X}", 4)},
@@ -74,16 +81,19 @@ func TestWhichValuesArriveWhole(t *testing.T) {
 			[]string{"abc", "a#b", "a b", "123456", "true", "a:b", `a"b\`, ""},
 			[]string{"a #b", "0123456", "1e5", "1.50", "0x1F", "1_0", "null", "~", "a: b", "*a", "&a b", "!a b", "[a]", "{a}", `"a"`, " a", "a\n", "#a", "@a", "|"},
 		},
-		{"a: ${X}", []string{"0.20", "True", "1e-3", "2024-01-01", "[a, b]", `{"a": 1}`}, []string{"007", "a #b", "+15551234", "- a"}},
+		{"a: ${X}", []string{"0.20", ".5", "1E-3", "True", "1e-3", "2024-01-01", "[a, b]", `{"a": 1}`}, []string{"007", "a #b", "+15551234", "- a"}},
 		{"a: [${X}, z]", []string{"a:1,b:2", `"a"`}, []string{"a]", "007"}},
 		{"a: {b: ${X}}", []string{"a"}, []string{"a,b", "a}"}},
-		{`a: "${X}"`, []string{"a #b", "007", "a\nb", "'"}, []string{`a"b`, `a\tb`, `a\`}},
+		{`a: "${X}"`, []string{"a #b", "007", "a\nb", "'", `\t`, `-----BEGIN KEY-----\nMII+a=\n-----END KEY-----\n`}, []string{`a"b`, `a\tb`, `a\`}},
 		{"a: '${X}'", []string{`a"\t`}, []string{"a'b", "a''b", "a\nb"}},
 		{"a: |\n  key = '${X}'", []string{"a\nb", "a #b"}, nil},
 		{"a: |\n  ${X}", []string{`'"\`}, []string{"a\nb"}},
 		{"a: db://me:${X}@host", []string{"007"}, []string{"a #b"}},
 		{"a: ${X|base64decode}", []string{"YWJj"}, []string{"YSAjYg=="}},
 		{"generate: {count: ${X}}", []string{"1_000"}, nil},
+		{"generate: {auto_replay_nacks: ${AUTH}}", []string{"True"}, nil},
+		{"a: [${PRIMARY_KEY}]", []string{"a,b"}, nil},
+		{"a: ${PASS_RATE}", []string{"0.50"}, nil},
 		{"a: ${X:007} # ${X}", []string{""}, []string{"007"}},
 		{"a: 1 # ${X}\nb: ${{X}}", []string{"a #b"}, nil},
 	} {

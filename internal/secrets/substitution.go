@@ -23,7 +23,9 @@ var (
 	// assignment is a value that code or a connection string gives a name, as in `password="${DB}"`.
 	assignment = regexp.MustCompile(`([\w-]+)[\\"'\]]* ?[=:] ?[\\"']*(RpVariable\d+End)`)
 	// meantAsTyped is how settings spell the numbers, booleans and dates that YAML would write in another way.
-	meantAsTyped = regexp.MustCompile(`^(-?(0|[1-9]\d*)(\.\d+(e[-+]?\d+)?|e[-+]\d+)|(?i:true|false)|\d{4}-\d\d-\d\d.*)$`)
+	meantAsTyped = regexp.MustCompile(`(?i)^(-?(0|[1-9]\d*)?\.\d+(e[-+]?\d+)?|-?[1-9]\d*e[-+]\d+|true|false|\d{4}-\d\d-\d\d.*)$`)
+	// meantAsEscaped is how a delimiter, or a PEM file on one line, is given for a field in double quotes.
+	meantAsEscaped = regexp.MustCompile(`^((\\[tnr])+|-----BEGIN [\w ]+-----(\\[nr]|[\w +/=:,-])+)$`)
 )
 
 type use struct{ name, value string }
@@ -42,7 +44,7 @@ func AddTemplate(text []byte, getenv func(string) string) error {
 		AddVariable(u.name, u.value)
 	}
 	for _, found := range assignment.FindAllStringSubmatch(t.text, -1) {
-		if u := t.useOf(found[2]); secretKey.MatchString(found[1]) {
+		if u := t.useOf(found[2]); isSecretKey(found[1]) {
 			addVariable(u.name, u.value, true)
 		}
 	}
@@ -138,7 +140,7 @@ func (t *template) isStructure(s site) bool {
 
 func (t *template) isSecret(s site) bool {
 	return s.holdsSecret(t.fill(s.node.Value, unchanged)) || slices.ContainsFunc(placeholder.FindAllString(s.node.Value, -1),
-		func(found string) bool { return secretVariable.MatchString(t.useOf(found).name) })
+		func(found string) bool { return isSecretVariable(t.useOf(found).name) })
 }
 
 // arriveWhole substitutes the variables of some sites as the engine does, and reports whether nothing else changes.
@@ -174,9 +176,11 @@ func (t *template) isWhole(s site, got *yaml.Node) bool {
 	switch {
 	case got.Kind != yaml.ScalarNode:
 		return false
+	case s.node.Style == yaml.DoubleQuotedStyle && meantAsEscaped.MatchString(want):
+		return true
 	case got.Value != want: // In a script's or a mapping's string, an escaped newline is what is needed.
 		return strings.ContainsAny(s.node.Value, `"'`) && got.Value == t.fill(s.node.Value, escapeNewlines)
-	case want == "" || s.isNumber():
+	case want == "" || s.takesNoText():
 		return true
 	}
 	var typed any

@@ -9,7 +9,7 @@ import (
 var (
 	// writtenPassword follows "://". It allows the characters that should have been escaped, since the error for such a URL
 	// quotes it.
-	writtenPassword = regexp.MustCompile(`^[^\s:/@"'\[]*:([^\s"]+)@`)
+	writtenPassword = regexp.MustCompile(`^([^\s:/@"'\[]*):([^\s"]+)@`)
 	// notPassword is a port and a path, or a template's field.
 	notPassword = regexp.MustCompile(`^(\d+[/?]|\$?\{|%s$)`)
 	parameter   = regexp.MustCompile(`[?&;]([\w-]+)=([^\s&;#"'{$%][^\s&;#"']*)`)
@@ -20,12 +20,13 @@ var (
 // addURLs records the password of each URL in a text, and the parameters that are named like secrets.
 func addURLs(text string) {
 	for _, rest := range strings.Split(text, "://")[1:] {
-		if found := writtenPassword.FindStringSubmatch(rest); found != nil && !notPassword.MatchString(found[1]) {
-			addEscaped(found[1])
+		if found := writtenPassword.FindStringSubmatch(rest); found != nil && !notPassword.MatchString(found[2]) {
+			noteLogin(found[1], found[2])
+			addEscaped(found[2])
 		}
 		address, _, _ := strings.Cut(rest, "\n")
 		for _, found := range parameter.FindAllStringSubmatch(address, -1) {
-			if secretKey.MatchString(found[1]) {
+			if isSecretKey(found[1]) {
 				addEscaped(found[2])
 			}
 		}

@@ -75,6 +75,27 @@ def test_the_errors_of_the_engines_components_are_hidden_in_the_log_and_in_dead_
     assert not re.search("my-token|hunter2", result.stdout + result.stderr)
 
 
+def test_the_error_that_a_mapping_reads_is_hidden_and_still_names_its_processor(run_config):
+    step = {"label": "look_up", "mapping": 'root = throw("no entry for ${TOKEN}")'}
+    handler = {"catch": [{"mapping": "root = [error(), error_source_label()]"}]}
+    result = run_config(quoted(config(numbers(1), step, {"noop": {}}, handler)), env={"TOKEN": "s3cret-value"})
+    error, label = json.loads(result.stdout)
+    assert (error.endswith("no entry for ${TOKEN}"), label) == (True, "look_up")
+
+
+def test_a_password_that_is_its_users_name_garbles_no_other_text(run_config):
+    args = {"url": "amqp://guest:guest@host", "db": {"user": "postgres", "password": "postgres"}, "pin": 1}
+    step = python("print(args['url'])\nraise ValueError('no guest in postgres')", args=args)
+    whole = quoted(config(numbers(1), step, on_error={"dead_letter": python("print(meta['error'])")}))
+    result = run_config(whole)
+    assert result.stdout.startswith("ValueError: no guest in postgres")
+    assert f"amqp://guest:{HIDDEN}@host" in result.stderr
+    shown = yaml.safe_load(printed(run_config(whole, command="echo")))
+    assert shown["http"]["address"].startswith("127.0.0.1:")
+    hidden = {"url": f"amqp://guest:{HIDDEN}@host", "db": {"user": "postgres", "password": HIDDEN}, "pin": HIDDEN}
+    assert shown["pipeline"]["processors"][0]["python"]["args"] == hidden
+
+
 @pytest.mark.parametrize("command", ["lint", "run", "test"])
 def test_a_lint_does_not_quote_a_secret(run_config, command):
     case = {"name": "any", "target_processors": "/input/processors", "input_batch": [{"content": "1"}]}
