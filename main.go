@@ -8,6 +8,7 @@ import (
 
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/amqp"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/buffers"
 	_ "github.com/rp-connect-python/rp-connect-python/connectors/filecache"

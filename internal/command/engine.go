@@ -32,6 +32,11 @@ func Run(version string, commands ...*cli.Command) int {
 		return 1
 	}
 	series.Install()
+	args, err := guardEditor(os.Args)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
 	ctx := &enginefix.CLIContext{Context: context.Background()}
 	var builder *service.CLIOptBuilder
 	var servesStreams bool
@@ -40,6 +45,7 @@ func Run(version string, commands ...*cli.Command) int {
 			builder = b
 			enginefix.SetOutputs(b, os.Stdout, stderr) // `lint` takes its output before begin is called.
 		},
+		service.CLIOptSetArgs(args...),
 		service.CLIOptSetBinaryName("rp-connect-python"),
 		service.CLIOptSetProductName("rp-connect-python"),
 		service.CLIOptSetVersion(version, ""),

@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
+	"github.com/rp-connect-python/rp-connect-python/internal/limits"
 	"github.com/rp-connect-python/rp-connect-python/internal/secrets"
 )
 
@@ -25,10 +26,7 @@ func Protect(server *enginefix.HTTPServer) {
 			next = server.Authenticated(readingConfigs(hiding(stoppingInTime(next), secrets.HideConfig), endpoint))
 		case enginefix.ReportsFigures:
 		}
-		if callers.areLocal() {
-			return callers.Local(next)
-		}
-		return callers.sameOrigin(next)
+		return callers.Private(next)
 	})
 }
 
@@ -60,8 +58,11 @@ func hiding(next http.Handler, hide func([]byte) []byte) http.Handler {
 // readingConfigs records the secrets of a config that is sent, and refuses one that would not arrive as it was meant.
 func readingConfigs(next http.Handler, endpoint enginefix.Endpoint) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		config, err := io.ReadAll(r.Body)
+		config, err := limits.ReadAll(r.Body, limits.ConfigBytes, limits.ErrLargeConfig)
 		switch {
+		case limits.IsRefusal(err):
+			http.Error(w, "Error: "+err.Error(), http.StatusRequestEntityTooLarge)
+			return
 		case err != nil:
 		case bytes.Contains(config, []byte(secrets.Marker)):
 			err = errors.New("the config has " + secrets.Marker + " where an answer hid a secret: put the secret back")

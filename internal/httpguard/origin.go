@@ -49,6 +49,14 @@ func (c Callers) Local(next http.Handler) http.Handler {
 	}))
 }
 
+// Private is Local for a server that no other site's page may use, wherever it is bound.
+func (c Callers) Private(next http.Handler) http.Handler {
+	if c.areLocal() {
+		return c.Local(next)
+	}
+	return c.sameOrigin(next)
+}
+
 // sameOrigin refuses what a browser sends for another site's page. Following a link is allowed.
 func (c Callers) sameOrigin(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -75,10 +83,13 @@ func (c Callers) allows(matches func(origin string) bool) bool {
 	return slices.Contains(c.allowedOrigins, "*") || slices.ContainsFunc(c.allowedOrigins, matches)
 }
 
+// localNames are this machine's names for itself, and for the containers on it. No public name server can give them.
+var localNames = []string{"", "localhost", "host.docker.internal", "host.containers.internal"}
+
 // answersTo is true for any IP address, since only a name can be made to resolve to this machine.
 func (c Callers) answersTo(host string) bool {
 	_, err := netip.ParseAddr(host)
-	return err == nil || host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") ||
+	return err == nil || slices.Contains(localNames, host) || strings.HasSuffix(host, ".localhost") ||
 		host == c.host || host == hostOf(machineName()) || c.allows(func(origin string) bool {
 		_, address, _ := strings.Cut(origin, "://")
 		return host == hostOf(address)

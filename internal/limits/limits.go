@@ -19,6 +19,8 @@ const (
 	Parts = 2_000_000
 	// Digits is the longest number that is converted exactly, which takes quadratic time. It is Python's own limit.
 	Digits = 4300
+	// ConfigBytes is the largest config that is taken over HTTP. Parsing YAML takes hundreds of times its size in memory.
+	ConfigBytes = 4 << 20
 )
 
 // Error is the refusal of data that is past a limit.
@@ -44,6 +46,9 @@ func CheckParts(what string, count int) error {
 	}
 	return nil
 }
+
+// ErrLargeConfig is the refusal of a config that is past ConfigBytes.
+var ErrLargeConfig = Error(fmt.Sprintf("the config is larger than the limit of %d MiB", ConfigBytes>>20))
 
 // ErrLongNumber is the refusal of a value for which HasLongNumber holds.
 var ErrLongNumber = Error(fmt.Sprintf("the message holds a number that is longer than the limit of %d digits", Digits))

@@ -10,6 +10,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
 	"github.com/rp-connect-python/rp-connect-python/internal/limits"
@@ -26,6 +27,10 @@ var Decompressors = map[string]func([]byte) ([]byte, error){
 	"pgzip":  whole(gzip.NewReader), // The format is the same.
 	"snappy": decodeSnappyBlock,
 	"zlib":   whole(zlib.NewReader),
+	// With a concurrency of one, it starts no goroutine that would need closing.
+	"zstd": whole(func(r io.Reader) (io.Reader, error) {
+		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(limits.MessageBytes))
+	}),
 }
 
 func whole[R io.Reader](open func(io.Reader) (R, error)) func([]byte) ([]byte, error) {

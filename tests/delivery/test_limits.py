@@ -134,6 +134,25 @@ def sparse_tar(size):
     return member.tobuf(tarfile.PAX_FORMAT) + bytes(1024)
 
 
+def test_zstd(outcomes, run_config, tmp_path):
+    small, megabyte = (bytes(cramjam.zstd.compress(data)) for data in (b"1\n2\n", ZEROS))
+    size, error = outcomes([small, megabyte * 1000], {"decompress": {"algorithm": "zstd"}})
+    assert (size, TOO_LARGE in error) == (4, True)
+    (tmp_path / "cut").write_bytes(small + small[:-1])
+    result = run_config(
+        config({"file": {"paths": ["cut"], "scanner": {"decompress": {"algorithm": "zstd", "into": {"lines": {}}}}}})
+    )
+    assert (result.returncode, parsed(printed(result))) == (1, [1, 2])
+
+
+def test_the_command_processor_is_stopped_at_the_limit(outcomes):
+    command = {"command": {"name": "sh", "args_mapping": '["-c", content().string(), 7]'}}
+    scripts = [b"echo $0", b"cat /dev/zero", b"cat /dev/zero >&2", b"echo no >&2; exit 3"]
+    size, *too_large, failure = outcomes(scripts, command)
+    assert (size, [TOO_LARGE in error for error in too_large]) == (2, [True, True])
+    assert failure == "execution error: exit status 3: no\n"
+
+
 def test_unarchive_limits_the_files_of_a_zip_together(outcomes):
     results = outcomes([zipped(130, 130), zipped(1, 2)], {"unarchive": {"format": "zip"}})
     assert results == [f"the content of the archive is {TOO_LARGE}", MIB, 2 * MIB]

@@ -38,7 +38,8 @@ def test_no_endpoint_answers_a_web_page(start_server, tmp_path):
     assert not (tmp_path / "ran").exists()
 
     link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
-    for headers in ({}, {"Host": "localhost:9"}, {"Host": "[::1]:9"}, {"Origin": server.url}, link):
+    hosts = [{"Host": f"{name}:9"} for name in ("localhost", "[::1]", "host.docker.internal")]
+    for headers in ({}, *hosts, {"Origin": server.url}, link):
         assert server.api.get(f"{server.url}/metrics", headers=headers).status_code == 200, headers
 
 
@@ -77,3 +78,20 @@ def test_the_development_registry_is_guarded(start_binary):
     url = wait_until(lambda: broker.output().partition("registry: ")[2].strip())
     codes = [httpx.get(f"{url}/subjects", headers=headers, trust_env=False).status_code for headers in [{}, *PAGES]]
     assert codes == [200] + [403] * len(PAGES)
+
+
+def test_the_bloblang_editor_is_guarded(start_binary, free_port, tmp_path):
+    port = free_port()
+    editor = start_binary("blobl", "server", "-n", "-p", str(port), "-m", "saved", "--write")
+    wait_until(lambda: f"http://localhost:{port}" in editor.errors())
+    url, body = f"http://127.0.0.1:{port}/execute", {"mapping": "root = this + 1", "input": "1"}
+    answers = [httpx.post(url, json=body, headers=each, trust_env=False, timeout=60) for each in [{}, *PAGES]]
+    assert [answer.status_code for answer in answers] == [200] + [403] * len(PAGES)
+    assert answers[0].json()["result"] == "2"
+    assert (editor.stop(), (tmp_path / "saved").read_text()) == (0, body["mapping"])
+
+
+def test_a_config_past_the_limit_is_refused(start_server):
+    server = start_server()
+    answer = server.api.post("one", content="#" * ((4 << 20) + 1))
+    assert (answer.status_code, "limit of 4 MiB" in answer.text) == (413, True)
