@@ -10,6 +10,7 @@ import (
 
 	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 	"github.com/rp-connect-python/rp-connect-python/internal/lifecycle"
+	"github.com/rp-connect-python/rp-connect-python/internal/live"
 	"github.com/rp-connect-python/rp-connect-python/internal/plan"
 )
 
@@ -31,11 +32,12 @@ type guard struct {
 	rejectsToInput bool
 	isRetried      bool // The output is inside a `retry`.
 
-	readsFlag bool          // The output looks at the flag, in its code or in a field such as its path.
-	responds  bool          // The output answers the client of a server.
-	encodes   bool          // The output writes each message's bytes.
-	parses    bool          // The output is Python that takes each message for JSON.
-	queuing   chan struct{} // For a Queuer, it holds a token while a write is not yet queued.
+	readsFlag  bool          // The output looks at the flag, in its code or in a field such as its path.
+	responds   bool          // The output answers the client of a server.
+	encodes    bool          // The output writes each message's bytes.
+	takesBytes bool          // The output takes a live object's bytes, and not the object.
+	parses     bool          // The output is Python that takes each message for JSON.
+	queuing    chan struct{} // For a Queuer, it holds a token while a write is not yet queued.
 }
 
 func newGuard(c *enginefix.Component, output enginefix.Output) *guard {
@@ -44,6 +46,7 @@ func newGuard(c *enginefix.Component, output enginefix.Output) *guard {
 	g.readsFlag, g.responds = plan.OutputReadsFlag(c.Fields()), c.Name == "sync_response"
 	// The others take no bytes, or reject such a message themselves.
 	g.encodes = !slices.Contains([]string{"python", "drop", "reject", "redpanda", "kafka_franz"}, c.Name)
+	g.takesBytes = !slices.Contains([]string{"python", "drop", "reject"}, c.Name)
 	plugin := enginefix.OutputPlugin(output)
 	if code, ok := plugin.(interface {
 		ReadsFlag() bool
@@ -62,6 +65,9 @@ func (g *guard) Write(ctx context.Context, t enginefix.Transaction) {
 	messages := t.Messages
 	if g.parses {
 		messages = WithoutBlankLines(messages)
+	}
+	if g.takesBytes && live.InUse.Load() {
+		flagLiveObjects(messages, g.place.Name())
 	}
 	if g.encodes {
 		flagUnwritable(messages, g.place.Name())
@@ -95,6 +101,16 @@ func flagUnwritable(messages service.MessageBatch, output string) {
 				message.SetError(errNotJSON)
 				setFlag(message, newFlag(context.Background(), errNotJSON, output))
 			}
+		}
+	}
+}
+
+// flagLiveObjects flags the objects that have no JSON. For a dead letter, their repr is the best that can be kept.
+func flagLiveObjects(messages service.MessageBatch, output string) {
+	for _, message := range messages {
+		if err := live.CheckBytes(message); err != nil && !isFlagged(message) && message.Context().Value(deadLetterKey{}) == nil {
+			message.SetError(err)
+			setFlag(message, newFlag(context.Background(), err, output))
 		}
 	}
 }

@@ -6,6 +6,7 @@ package live
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"runtime"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 	"weak"
 
 	"github.com/ebitengine/purego"
+	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
 const (
@@ -27,7 +29,8 @@ const (
 
 // Python is the interpreter that holds the objects. Set it before any Object is made.
 var Python interface {
-	Render(handle int64) ([]byte, error)
+	// Render gives an object's JSON. If it has none, it gives its repr as a JSON string, and the reason as fault.
+	Render(handle int64) (content []byte, fault string, err error)
 	Release(handles []any)
 }
 
@@ -37,13 +40,29 @@ var InUse atomic.Bool
 // Object is the structured value of a message that stands for a Python object.
 type Object struct {
 	Handle int64
-	_      *byte // Small values with no pointers share a block of memory, and are collected only together.
+	// Without a pointer it would share a block of memory with other small values, and be collected only with them.
+	fault atomic.Pointer[string]
 }
 
 // MarshalJSON is called by the engine when a component reads the message's bytes.
 func (o *Object) MarshalJSON() ([]byte, error) {
 	defer runtime.KeepAlive(o)
-	return Python.Render(o.Handle)
+	content, fault, err := Python.Render(o.Handle)
+	if fault != "" {
+		o.fault.Store(&fault)
+	}
+	return content, err
+}
+
+// CheckBytes fails if a message stands for an object that has no JSON, so that its bytes only describe it.
+func CheckBytes(message *service.Message) error {
+	if object, isObject := Of(message).(*Object); isObject {
+		_, _ = message.AsBytes() // This renders it, and the message keeps the result.
+		if fault := object.fault.Load(); fault != nil {
+			return errors.New(*fault)
+		}
+	}
+	return nil
 }
 
 var table struct {

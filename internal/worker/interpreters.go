@@ -141,10 +141,10 @@ func Finish(ctx context.Context) {
 // mainInterpreter holds the live objects.
 type mainInterpreter struct{}
 
-func (mainInterpreter) Render(handle int64) ([]byte, error) {
+func (mainInterpreter) Render(handle int64) (content []byte, fault string, err error) {
 	result, err := decodeReply(cpython.Running().Call(request("render", 0, handle)))
-	content, _ := result.([]byte)
-	return content, err
+	parts, _ := result.(frame.Tuple)
+	return frame.Item[[]byte](parts, 0), frame.Item[string](parts, 1), err
 }
 
 func (mainInterpreter) Release(handles []any) {

@@ -58,10 +58,17 @@ def test_bloblang_reads_plain_values_directly_and_others_through_their_bytes(run
     assert delivered(run_config(config(source, {"mapping": mapping}))) == [[1], 3]
 
 
-def test_an_object_with_no_json_is_written_as_its_repr_without_an_address(run_config):
-    result = run_config(config(live("read = [object()]")))
+def test_an_object_with_no_json_fails_where_it_would_be_written(run_config):
+    result = run_config(config(live("read = [(1,), object()]")))
+    assert (result.returncode, printed(result)) == (1, "[1]\n")
+    assert "message 2: failed in output: TypeError: cannot write a value of type object" in logged(result)
+
+
+@pytest.mark.parametrize("on_error", [{"action": "pass"}, {"dead_letter": {"stdout": {}}}])
+def test_its_bytes_are_its_repr_without_an_address(run_config, on_error):
+    result = run_config(config(live("read = [object()]"), on_error=on_error))
     assert delivered(result) == ["<object object>"]
-    assert "written as its repr" in logged(result)
+    assert "only its repr" in logged(result)
 
 
 def test_an_object_is_not_encoded_unless_its_bytes_are_read(run_config):

@@ -21,20 +21,21 @@ def release(handles: list[int]) -> None:
         live_objects.pop(handle, None)
 
 
-def render(handle: int) -> bytes:
-    """Return a live object as JSON, for a component that reads its bytes."""
+def render(handle: int) -> tuple[bytes, str]:
+    """Return a live object as JSON, for a component that reads its bytes, or else its repr and the reason."""
     value = live_objects[handle]
     try:
-        return encode_json(value)
+        return encode_json(value), ""
     except Exception as error:
-        text = f"a live object's bytes were read, so it is written as its repr: {errors.describe(error)}"
+        fault = errors.describe(error)
+        text = f"a live object's bytes were read, and they are only its repr: {fault}"
         (host.find() or host.Host(0)).log("error", text)
     import re
 
     try:
-        return encode_json(re.sub(r" at 0x[0-9a-f]+", "", repr(value)))
+        return encode_json(re.sub(r" at 0x[0-9a-f]+", "", repr(value))), fault
     except Exception:
-        return encode_json(f"<{type(value).__name__} object>")
+        return encode_json(f"<{type(value).__name__} object>"), fault
 
 
 def finish() -> None:
