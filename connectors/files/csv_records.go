@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -119,8 +120,15 @@ func (d csvDialect) read(lines *lineReader) (record csvRecord, err error) {
 	}
 
 	size, isText := len(record.firstLine), isUTF8Text(record.firstLine)
+	var earlier [][]byte // The lines of a record that has several.
 	record.cells, err = d.split(record.firstLine, func() (string, error) {
+		if earlier == nil {
+			earlier = append(earlier, []byte(record.firstLine))
+		}
 		line, err := lines.next()
+		if earlier = append(earlier, line); err != nil {
+			giveBack(err, bytes.Join(earlier, []byte("\n")))
+		}
 		if size += len(line) + 1; size > defaultMaxLineBytes {
 			return "", positionError{record.start, errRecordTooLong}
 		} else if isCleanEnd(err) {

@@ -2,6 +2,7 @@ package files
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/rp-connect-python/rp-connect-python/internal/logical"
 )
 
 const titleHint = "if a title is above the header, remove it, " + csvSourceHint
@@ -39,6 +42,8 @@ type csvTable struct {
 	width   int      // The cells in each record; 0 until the first is read.
 	names   []string // From the header, without any empty names at its end.
 	rows    int      // How many have been read.
+	// columns is the context of each row, which gives Python the order of names.
+	columns context.Context
 }
 
 func newCSVTable(options csvOptions, source io.Reader, path string) *csvTable {
@@ -47,6 +52,7 @@ func newCSVTable(options csvOptions, source io.Reader, path string) *csvTable {
 		dialect:    csvDialect{cmp.Or(options.delimiter, ","), options.lazyQuotes, options.quoting != nil && !*options.quoting},
 		lines:      newLineReader(source, "", defaultMaxLineBytes),
 		path:       path,
+		columns:    context.Background(),
 	}
 }
 
@@ -56,7 +62,7 @@ func (t *csvTable) next() (*service.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	message := withOrigin(service.NewMessage(nil), t.path, row.start)
+	message := withOrigin(service.NewMessage(nil).WithContext(t.columns), t.path, row.start)
 	if fault := cmp.Or(row.fault, t.checkWidth(row.cells)); fault != nil {
 		if !t.continueOnError {
 			return nil, positionError{row.start, fault}
@@ -152,7 +158,7 @@ func (t *csvTable) setNames(names []string) error {
 		}
 		seen[name] = true
 	}
-	t.names = names
+	t.names, t.columns = names, context.WithValue(t.columns, logical.KeyOrder{}, &names)
 	return nil
 }
 

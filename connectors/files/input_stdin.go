@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
@@ -30,30 +32,38 @@ func init() {
 }
 
 // sharedStdin lets the scanner of standard input outlive an input. After a reload, the next input with the same scanner
-// goes on with the lines, the half line or the CSV header that the scanner holds.
+// goes on with the lines, the half line or the CSV header that the scanner holds. One with another gets the half line.
 type sharedStdin struct {
 	file *os.File
 
 	mutex    sync.Mutex
 	settings string
 	source   *pipeSource
+	readers  []*stdinInput // Those that were given source.
 }
 
 var processStdin = sharedStdin{file: os.Stdin}
 
-func (s *sharedStdin) sourceFor(settings string, open opener) *pipeSource {
+func (s *sharedStdin) sourceFor(input *stdinInput, settings string, open opener) *pipeSource {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	s.readers = slices.DeleteFunc(s.readers, func(reader *stdinInput) bool { return reader.isClosed.Load() })
 	if s.source == nil || s.settings != settings {
-		s.settings, s.source = settings, newPipeSource(s.file, "", open) // Another input may still use the old one.
+		var unread []byte
+		if s.source != nil && len(s.readers) == 0 { // Otherwise another input still uses it.
+			unread = s.source.remainder()
+		}
+		s.settings, s.source, s.readers = settings, newPipeSource(s.file, "", open, unread...), nil
 	}
+	s.readers = append(s.readers, input)
 	return s.source
 }
 
 type stdinInput struct {
-	source *pipeSource
-	intake context.Context
-	drain  context.CancelFunc
+	source   *pipeSource
+	intake   context.Context
+	drain    context.CancelFunc
+	isClosed atomic.Bool
 }
 
 func newStdinInput(conf *service.ParsedConfig, stdin *sharedStdin) (*stdinInput, error) {
@@ -65,8 +75,9 @@ func newStdinInput(conf *service.ParsedConfig, stdin *sharedStdin) (*stdinInput,
 	if err != nil {
 		return nil, err
 	}
-	input := &stdinInput{source: stdin.sourceFor(settings, open)}
+	input := new(stdinInput)
 	input.intake, input.drain = context.WithCancel(context.Background())
+	input.source = stdin.sourceFor(input, settings, open)
 	return input, nil
 }
 
@@ -98,5 +109,6 @@ func (in *stdinInput) ReadBatch(ctx context.Context) (service.MessageBatch, serv
 
 func (in *stdinInput) Close(context.Context) error {
 	in.drain()
+	in.isClosed.Store(true)
 	return nil
 }

@@ -142,6 +142,24 @@ func TestADrainedReadLeavesLaterBytesToAnInputWithAnotherScanner(t *testing.T) {
 	expectBatch(t, stdinOf(t, stdin, "scanner: {batched_lines: {}}"), "a", "b")
 }
 
+func TestAnInputWithAnotherScannerGetsTheStartOfTheNextMessage(t *testing.T) {
+	for _, c := range []struct{ scanner, before, first, after, want string }{
+		{"lines", "1\nha", "1", "lf;", "half"},
+		{"json_documents", "[1]\n{\"a\":\n[2", "[1]", "3]};", "{\"a\":\n[23]}"},
+		{"csv", "n\n1\n\"a\nb\nc", `{"n":"1"}`, "\";", "\"a\nb\nc\""},
+	} {
+		stdin, writer := newPipe(t)
+		old := stdinOf(t, stdin, "scanner: {"+c.scanner+": {}}")
+		send(t, writer, c.before)
+		expectBatch(t, old, c.first)
+		old.drain()
+		expectError(t.Context(), t, old, service.ErrEndOfInput)
+		_ = old.Close(t.Context())
+		send(t, writer, c.after)
+		expectBatch(t, stdinOf(t, stdin, "scanner: {lines: {custom_delimiter: ;}}"), c.want)
+	}
+}
+
 func TestANamedPipeCanBeDrainedBeforeAndAfterItHasAWriter(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pipe")
 	if err := syscall.Mkfifo(path, 0o600); err != nil {

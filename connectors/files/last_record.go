@@ -8,21 +8,35 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"golang.org/x/sys/unix"
 )
 
 // cutOffSuffix names the file, beside an output file, that takes a line that was cut off.
 const cutOffSuffix = ".cut-off"
 
+// inUseAttribute is on a file while an output has it open, so it stays there if the run is killed.
+const inUseAttribute = "user.rp-connect.writing"
+
+// markInUse reports whether the mark was there already. It never is on a file system with no extended attributes.
+func markInUse(file *os.File) bool {
+	return errors.Is(unix.Fsetxattr(int(file.Fd()), inUseAttribute, []byte("1"), unix.XATTR_CREATE), unix.EEXIST)
+}
+
+func unmarkInUse(file *os.File) { _ = unix.Fremovexattr(int(file.Fd()), inUseAttribute) }
+
 // finishLastRecord makes a file that is open for appending end with its delimiter.
 //
-// A last line without one is ordinary in a file that someone else wrote, so it is only ended. But if it is JSON that
-// stops in the middle, a run was killed while writing it, and no reader could parse it. That line is moved to another file.
+// A last line without one is ordinary in a file that someone else wrote, so it is only ended. But if the last run
+// never closed the file, or the line is JSON that stops in the middle, it was cut off. That line is moved to another file.
 func finishLastRecord(file *os.File, delimiter []byte, log *service.Logger) error {
 	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 || len(delimiter) == 0 {
+	if err != nil || !info.Mode().IsRegular() || len(delimiter) == 0 {
 		return err
 	}
-	size := info.Size()
+	size, wasLeftOpen := info.Size(), markInUse(file)
+	if size == 0 {
+		return nil
+	}
 	ending := make([]byte, min(size, int64(len(delimiter))))
 	if _, err := file.ReadAt(ending, size-int64(len(ending))); err != nil || bytes.Equal(ending, delimiter) {
 		return err
@@ -37,7 +51,7 @@ func finishLastRecord(file *os.File, delimiter []byte, log *service.Logger) erro
 		return err
 	}
 	start, err := startOfLine(file, size)
-	if err != nil || !isCutOffJSON(io.NewSectionReader(file, start, size-start)) {
+	if err != nil || !wasLeftOpen && !isCutOffJSON(io.NewSectionReader(file, start, size-start)) {
 		return err
 	}
 	err = appendToFile(file.Name()+cutOffSuffix, io.NewSectionReader(file, start, offset-start), info.Mode())
@@ -45,9 +59,9 @@ func finishLastRecord(file *os.File, delimiter []byte, log *service.Logger) erro
 		err = removeLastWritten(file, offset-start)
 	}
 	if err != nil {
-		log.Warnf("A line of %s is JSON that was cut off, and it could not be moved: %v", file.Name(), err)
+		log.Warnf("A line of %s was cut off, and it could not be moved: %v", file.Name(), err)
 	} else {
-		log.Warnf("The last line of %s was JSON that was cut off. It is now in %[1]s%s", file.Name(), cutOffSuffix)
+		log.Warnf("The last line of %s was cut off. It is now in %[1]s%s", file.Name(), cutOffSuffix)
 	}
 	return nil
 }

@@ -62,6 +62,7 @@ func (r *lineReader) next() ([]byte, error) {
 	r.last.number++
 	line, err := r.readThroughDelimiter()
 	if r.ended = isCleanEnd(err); err != nil && !r.ended {
+		giveBack(err, line)
 		return nil, positionError{r.last, err} // A line that a fault cut short is not a message.
 	}
 	line = bytes.TrimPrefix(line, []byte(byteOrderMark)) // From any line, as joined files have one in the middle.

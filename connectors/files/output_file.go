@@ -173,6 +173,9 @@ func (o *fileOutput) closeFile() error {
 		return nil
 	}
 	file := o.writer.file
+	if onDisk, ok := file.(*os.File); ok && len(o.encoder.delimiter) > 0 && isRegularFile(onDisk) && !o.writer.isMidRecord {
+		unmarkInUse(onDisk)
+	}
 	o.writer = nil
 	return file.Close()
 }

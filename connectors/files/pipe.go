@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"golang.org/x/sys/unix"
@@ -24,14 +25,29 @@ type pipeSource struct {
 	batches chan service.MessageBatch
 	err     error // Why batches was closed.
 	closed  chan struct{}
+	// unread is read before the file. Once batches is closed, it is what the scanner had made no message of.
+	unread []byte
 }
 
-func newPipeSource(file *os.File, path string, open opener) *pipeSource {
+// handover is the error of a read from a closed pipeSource. A scanner gives back to it what it holds of its next message.
+type handover struct{ pipe *pipeSource }
+
+func (handover) Error() string { return os.ErrClosed.Error() }
+
+// giveBack puts text before what is unread, if err is a handover.
+func giveBack(err error, text []byte) {
+	if h, found := errors.AsType[handover](err); found {
+		h.pipe.unread = slices.Concat(text, h.pipe.unread)
+	}
+}
+
+func newPipeSource(file *os.File, path string, open opener, unread ...byte) *pipeSource {
 	p := &pipeSource{
 		file:    file,
 		permits: make(chan context.Context),
 		batches: make(chan service.MessageBatch, pipeReadAhead),
 		closed:  make(chan struct{}),
+		unread:  unread,
 	}
 	go p.run(&scanSource{open: open, content: io.NopCloser(p), path: path})
 	return p
@@ -79,6 +95,10 @@ func (p *pipeSource) Read(buffer []byte) (int, error) {
 	for {
 		select {
 		case intake := <-p.permits:
+			if n := copy(buffer, p.unread); n > 0 && intake.Err() == nil {
+				p.unread = p.unread[n:]
+				return n, nil
+			}
 			if err := awaitData(intake, p.file); err != nil {
 				return 0, err
 			}
@@ -86,12 +106,21 @@ func (p *pipeSource) Read(buffer []byte) (int, error) {
 				return p.file.Read(buffer)
 			}
 		case <-p.closed:
-			return 0, os.ErrClosed
+			return 0, handover{p}
 		}
 	}
 }
 
 func (p *pipeSource) close() { close(p.closed) }
+
+// remainder closes a source that is drained, and returns the start of the message that had only partly arrived.
+func (p *pipeSource) remainder() []byte {
+	for p.close(); ; {
+		if _, isOpen := <-p.batches; !isOpen {
+			return p.unread
+		}
+	}
+}
 
 // awaitData waits until a read of the file would not block, or until ctx ends. It takes nothing from the file.
 func awaitData(ctx context.Context, file *os.File) error {

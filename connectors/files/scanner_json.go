@@ -105,7 +105,9 @@ func (r *jsonReader) locate(err error) error {
 		return err
 	}
 	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
-	if !isSyntax {
+	// The decoder takes the source's error for one of syntax, if it comes inside an object or an array.
+	if !isSyntax || r.text.err != nil && !isCleanEnd(r.text.err) && errors.Is(err, r.text.err) {
+		giveBack(r.text.err, bytes.TrimLeft(r.decoder.UnreadBuffer(), " \t\r\n"))
 		return positionError{r.text.lineAt(r.text.size), r.text.err}
 	}
 	cause := fmt.Errorf("invalid JSON: %w", syntax.Err)

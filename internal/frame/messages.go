@@ -77,7 +77,12 @@ func (w *Writer) item(message *service.Message, needs Needs) {
 func (w *Writer) structured(message *service.Message, value any, needs Needs) {
 	w.wroteLongInteger = false
 	w.Begin()
-	w.Value(value)
+	object, _ := value.(map[string]any)
+	if keys := logical.OrderedKeys(message, object); len(keys) > 0 {
+		w.dictInOrder(object, keys)
+	} else {
+		w.Value(value)
+	}
 	if needs.Content {
 		w.content(message)
 	}

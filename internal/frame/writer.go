@@ -215,13 +215,16 @@ func (w *Writer) dict(values map[string]any) {
 		w.keys = append(w.keys, key)
 	}
 	slices.Sort(w.keys[start:])
+	w.dictInOrder(values, w.keys[start:])
+	w.keys = w.keys[:start]
+}
+
+func (w *Writer) dictInOrder(values map[string]any, keys []string) {
 	w.Begin()
-	for i := range len(values) {
-		key := w.keys[start+i]
+	for _, key := range keys {
 		w.entry(key, values[key])
 	}
 	w.buf = append(w.buf, opDict)
-	w.keys = w.keys[:start]
 }
 
 // dictOfAnyKeys writes what YAML makes of a mapping like {404: missing}.

@@ -50,6 +50,20 @@ def test_a_last_line_without_a_newline_is_kept_and_ended(run_config, tmp_path, l
     assert (tmp_path / "out").read_text() == f"first\n{last}\nnew\n"
 
 
+@pytest.mark.parametrize("is_killed", [True, False])
+def test_text_is_moved_aside_only_if_the_last_run_was_killed(start_config, run_config, wait_until, tmp_path, is_killed):
+    out, whole = tmp_path / "out", config(stdin(), output=to_file())
+    engine = start_config(whole)
+    engine.send("first\n")
+    wait_until(lambda: out.exists() and out.read_text())
+    engine.stop(signal.SIGKILL if is_killed else signal.SIGTERM)
+    with out.open("a") as file:
+        file.write("sec")
+    assert delivered(run_config(whole, "new\n")) == []
+    texts = {path.name: path.read_text() for path in tmp_path.glob("out*")}
+    assert texts == ({"out": "first\nnew\n", "out.cut-off": "sec\n"} if is_killed else {"out": "first\nsec\nnew\n"})
+
+
 @pytest.mark.parametrize("before", ["", '{"n": 1}\n'])
 @pytest.mark.parametrize("size", [1, 200_000])
 def test_json_that_a_killed_run_cut_off_is_moved_aside(run_config, tmp_path, before, size):

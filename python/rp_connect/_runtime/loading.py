@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -11,6 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from rp_connect._runtime.errors import StartError, forget_source
+from rp_connect._runtime.values import heed_moved_keys
 
 _lock = threading.RLock()
 _files: dict[str, tuple[int, ModuleType]] = {}
@@ -27,6 +29,8 @@ def load(reference: str, folders: list[str]) -> Any:
     """Return the object for ``package.module:name`` or ``path/file.py:name``."""
     home, _, name = reference.rpartition(":")
     found: Any = _load_file(home, folders) if home.endswith(".py") else importlib.import_module(home)
+    with contextlib.suppress(OSError), open(getattr(found, "__file__", None) or "", "rb") as source:
+        heed_moved_keys(source.read().decode(errors="replace"))
     for part in name.split("."):
         if not hasattr(found, part):
             public = ", ".join(key for key, value in vars(found).items() if callable(value) and key[0] != "_")

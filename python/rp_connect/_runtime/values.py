@@ -52,6 +52,13 @@ else:
     fast_encode, fast_decode = msgspec.json.Encoder(enc_hook=convert).encode, msgspec.json.Decoder().decode
 
 
+def heed_moved_keys(source: str) -> None:
+    """Stop encoding with msgspec if some code reorders an OrderedDict, whose new order it would miss."""
+    global fast_encode
+    if "move_to_end" in source:
+        fast_encode = _standard_codec()[0]
+
+
 def encode_json(value: Any) -> bytes:
     """Return a value as compact JSON."""
     try:

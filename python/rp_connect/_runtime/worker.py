@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from rp_connect._runtime import host, loading, redaction, serializers, stdio
+from rp_connect._runtime import host, loading, redaction, serializers, stdio, values
 from rp_connect._runtime.errors import Reporter
 from rp_connect._runtime.namespace import Namespace
 from rp_connect._runtime.spec import Spec
@@ -38,6 +38,7 @@ class Worker:
         """Find the code, and return whether it must be served from an event loop."""
         host.open_hosts.append(self.host)
         loading.add_to_path(self.spec.folders)
+        values.heed_moved_keys(self.spec.script + self.spec.init)
         return False
 
     @property
