@@ -15,7 +15,7 @@ NOTICE = "<!-- Written by `make generate`, from the config specs. -->"
 COMPONENTS = {
     "inputs": ["python", "file", "csv", "stdin", "subprocess", "websocket", "redpanda kafka_franz", "amqp_0_9"],
     "buffers": ["memory", "system_window"],
-    "processors": ["python", "schema_registry_decode", "schema_registry_encode"],
+    "processors": ["python", "schema_registry_decode", "schema_registry_encode", "command"],
     "outputs": ["python", "file", "stdout", "socket", "subprocess", "redpanda kafka_franz", "amqp_0_9"],
     "scanners": [
         "lines",

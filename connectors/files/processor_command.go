@@ -10,7 +10,6 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/rp-connect-python/rp-connect-python/internal/enginefix"
 	"github.com/rp-connect-python/rp-connect-python/internal/limits"
 )
 
@@ -18,7 +17,16 @@ const fieldArgsMapping = "args_mapping"
 
 // The engine's `command` processor holds an output of any size.
 func init() {
-	service.MustRegisterProcessor("command", enginefix.SpecOf("processors", "command"),
+	spec := service.NewConfigSpec().Categories("Integration").
+		Summary("Runs a program for each message, which is its input and becomes its output.").
+		Description("If the program fails, or prints more than 256 MiB, the message is flagged. Its standard error is then in "+
+			"the error's text, and otherwise in the metadata `command_stderr`.").
+		Fields(
+			service.NewInterpolatedStringField("name").Description("The program.").Example("sort"),
+			service.NewBloblangField(fieldArgsMapping).Description("A mapping that gives its arguments, as an array.").
+				Optional().Example(`["-k", @column]`),
+		)
+	service.MustRegisterProcessor("command", spec,
 		func(conf *service.ParsedConfig, _ *service.Resources) (service.Processor, error) {
 			var p commandProcessor
 			var errs [2]error
