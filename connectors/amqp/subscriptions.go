@@ -17,6 +17,8 @@ import (
 const (
 	// fillTime is how soon a subscription fills up if its prefetch count is what holds the messages back.
 	fillTime = 250 * time.Millisecond
+	// lastFillTime is the longest that a stop waits for one to fill up.
+	lastFillTime = time.Second
 	// silenceTime is how long a new subscription may stay silent before we ask whether the queue has messages.
 	silenceTime = 20 * time.Millisecond
 )
@@ -27,7 +29,8 @@ type subscription struct {
 	cancelled atomic.Bool
 
 	// The inbox's mutex guards the rest.
-	firstTag, lastTag uint64 // 0 until a message has arrived.
+	firstTag, lastTag uint64    // 0 until a message has arrived.
+	lastArrival       time.Time // Or when it began.
 	// setAside counts its messages that are held downstream or wait for another try, and so use up its prefetch idly.
 	setAside int
 	// A turn is as many arrivals as the prefetch count.
@@ -51,7 +54,7 @@ type subscriptions struct {
 }
 
 func (c *consumer) subscribeFor(prefetch int) (*subscription, error) {
-	s := &subscription{tag: c.queue.consumerTag, prefetch: prefetch, turnBegan: time.Now()}
+	s := &subscription{tag: c.queue.consumerTag, prefetch: prefetch, lastArrival: time.Now(), turnBegan: time.Now()}
 	if c.made++; c.made > 1 {
 		s.tag = fmt.Sprintf("%s.%d", s.tag, c.made)
 	}
@@ -90,7 +93,7 @@ func (c *consumer) pump(s *subscription, deliveries <-chan amqp091.Delivery) {
 }
 
 func (s *subscription) noteArrival(tag uint64) {
-	s.firstTag, s.lastTag = cmp.Or(s.firstTag, tag), tag
+	s.firstTag, s.lastTag, s.lastArrival = cmp.Or(s.firstTag, tag), tag, time.Now()
 	if s.turnArrivals++; s.turnArrivals == s.prefetch {
 		s.isBusy, s.turnBegan, s.turnArrivals = time.Since(s.turnBegan) < fillTime, time.Now(), 0
 	}
@@ -231,12 +234,23 @@ func (c *consumer) mayHaveBacklog() bool {
 	return err != nil || queue.Messages > 0
 }
 
+// awaitFull waits for the subscription to fill for as long as messages keep coming. Those that a quorum queue has sent
+// when a subscription is cancelled go back to it, and count against its delivery limit.
+func (c *consumer) awaitFull() (isFull bool) {
+	for deadline := time.Now().Add(lastFillTime); ; {
+		c.mu.Lock()
+		wait := min(fillTime-time.Since(c.current.lastArrival), time.Until(deadline))
+		c.mu.Unlock()
+		if c.await(func() bool { isFull = c.isFull(); return isFull || c.hasGivenUp }, time.After(wait)) || wait <= 0 || c.isLost() {
+			return isFull
+		}
+	}
+}
+
 // stopArrivals leaves a full subscription in place, so that a single active consumer stays so until it has finished.
 func (c *consumer) stopArrivals() {
 	c.ledger.pause()
-	isFull := false
-	c.await(func() bool { isFull = c.isFull(); return isFull || c.unfinished() == 0 || c.hasGivenUp }, time.After(fillTime))
-	if !isFull {
+	if !c.awaitFull() {
 		c.cancel(c.current, false)
 		c.ledger.flush()
 		c.await(func() bool { return c.current.hasEnded }, nil)

@@ -54,6 +54,17 @@ def test_a_stop_returns_no_message_to_its_queue(rabbitmq, queue, amqp, start_con
     assert_rest_is_untouched(rabbitmq, queue, numbers(300), len(printed(*runs)))
 
 
+def test_nor_does_the_stop_of_a_quick_pipeline(rabbitmq, queue, amqp, start_config):
+    rabbitmq.publish(queue, numbers(20_000))
+    runs = []
+    for lines in (1, 100, 1000):
+        runs.append(start_config({"input": amqp(queue=queue), "output": {"stdout": {}}}))
+        wait_until(lambda lines=lines: len(printed(runs[-1])) >= lines or len(printed(*runs)) == 20_000)
+        assert runs[-1].stop() == 0
+    wait_until(lambda: rabbitmq.count(queue) + rabbitmq.count(f"{queue}.dead") + len(printed(*runs)) >= 20_000)
+    assert rabbitmq.count(f"{queue}.dead") == 0
+
+
 @pytest.mark.parametrize("interface", ["stack", "pipeline", "window"])
 def test_nor_does_the_stop_of_a_python_program(interface, rabbitmq, queue, subject, consume, registry_url):
     bodies, seen = peers.numbered(300), []
