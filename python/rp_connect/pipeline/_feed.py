@@ -32,6 +32,8 @@ class Feed:
     def __init__(self, limit: int, paced: bool = True, size: int = 1) -> None:
         self.limit = limit
         self.size = min(size, limit)
+        self.wants_full_lists = size >= limit > 1
+        """A stage merges the records of a list, so none is to go alone without need."""
         self.stopped = False
         self.idle_since: float | None = None
         """When the runner began to wait for the source, if it is waiting."""
@@ -157,7 +159,7 @@ async def lists_from_task(records: AsyncIterable[Any], feed: Feed) -> AsyncGener
     room, passed = asyncio.Event(), asyncio.Event()
 
     async def pump() -> None:
-        buffer, clock, intake = inbox.records, time.monotonic, Intake(reads_ahead=True)
+        buffer, clock, intake = inbox.records, time.monotonic, Intake(reads_ahead=not feed.wants_full_lists)
         fills, turn_ends = intake.fills, clock() + TURN_SECONDS
         try:
             async for record in records:
@@ -209,7 +211,7 @@ async def lists_from_thread(
         room.set()
 
     def pump() -> None:
-        buffer, is_heavy, intake = inbox.records, False, Intake(reads_ahead=True)
+        buffer, is_heavy, intake = inbox.records, False, Intake(reads_ahead=not feed.wants_full_lists)
         fills = intake.fills if ahead is None else lambda _: False
         try:
             iterator = iter(records)
