@@ -39,7 +39,7 @@ type batcher struct {
 }
 
 func newBatcher(policy *service.Batcher, resources *service.Resources) *batcher {
-	streamOf(resources).gathers.Store(true)
+	streamOf(resources).overlaps.Store(true)
 	return &batcher{
 		policy: policy, incoming: make(chan enginefix.Transaction),
 		released: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),

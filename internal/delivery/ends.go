@@ -53,7 +53,7 @@ func (s *stream) intoPipeline(send enginefix.Send) enginefix.Send {
 }
 
 // keepsOrder reports whether a batch must reach the output in its turn. A partition has several in the pipeline only if
-// something gathers them.
+// something gathers them, or the input's processors divide them.
 func (s *stream) keepsOrder(batch service.MessageBatch) bool {
 	if len(batch) == 0 {
 		return false
@@ -63,7 +63,7 @@ func (s *stream) keepsOrder(batch service.MessageBatch) bool {
 		return false
 	}
 	if origins[0].batch.partition != nil {
-		return s.gathers.Load() || s.resources().gathers.Load()
+		return s.overlaps.Load() || s.resources().overlaps.Load()
 	}
 	return origins[0].source() == nil || origins[0].source().keepsOrder()
 }

@@ -56,7 +56,7 @@ func makeInput(c *enginefix.Component, engine func() (enginefix.Input, error)) (
 		processors, err = c.Processors()
 	}
 	if len(processors) > 0 {
-		input = processedInput{input, &chain{processors: processors}}
+		input = processedInput{input, &chain{processors: processors, divided: &streamOf(c.Resources).overlaps}}
 	}
 	switch s := streamOf(c.Resources); {
 	case err != nil:

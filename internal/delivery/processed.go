@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -14,6 +15,8 @@ import (
 type chain struct {
 	processors []enginefix.Processor
 	running    sync.Mutex
+	// divided, if set, is made true before the parts of a batch are sent.
+	divided *atomic.Bool
 }
 
 // run sends on what the processors make of a transaction.
@@ -27,6 +30,9 @@ func (c *chain) run(ctx context.Context, t enginefix.Transaction, send enginefix
 	case 1:
 		send(ctx, enginefix.Transaction{Messages: results[0], Ack: t.Ack})
 	default:
+		if c.divided != nil {
+			c.divided.Store(true)
+		}
 		acks := NewAckGroup(t.Ack)
 		for _, result := range results {
 			send(ctx, enginefix.Transaction{Messages: result, Ack: acks.Add()})

@@ -29,8 +29,8 @@ type stream struct {
 	// These count the calls of its processors and outputs.
 	begun, ended atomic.Int64
 
-	// gathers is true if any of its components gathers batches.
-	gathers atomic.Bool
+	// overlaps is true if a partition may have several batches in the pipeline.
+	overlaps atomic.Bool
 
 	// Only the stream of the resources uses these.
 	hasPartitions  atomic.Bool  // Whether any input's batches have an order to keep, or may be revoked.

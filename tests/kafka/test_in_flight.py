@@ -130,6 +130,12 @@ def test_the_parts_of_a_split_batch_are_written_in_order(broker, run_config, kin
     assert [int(value) for value in printed or values(broker, sink)] == list(range(1000))
 
 
+def test_so_are_those_of_a_batch_that_the_input_splits(dev_broker, run_config):
+    reader = kafka_input(dev_broker, fill(dev_broker, 600, partitions=2)) | {"processors": [{"split": {"size": 5}}]}
+    printed = lines(run_config(stream(reader, JITTER, threads=4)))
+    assert by_partition([int(line) for line in printed], 2) == by_partition(range(600), 2)
+
+
 SLOW_OUTPUT = {"python": {"script": "import time\ntime.sleep(0.05)\nprint(this, flush=True)"}}
 
 
