@@ -325,8 +325,9 @@ MILLION = b"\x80\x89\x7a"
         ("null", None, MILLION + b"\0"),
         (record_of(), "null", MILLION + b"\0"),
         (record_of(a="boolean"), "deflate", zlib.compress((b"\x80\x92\xf4\x01" + bytes(2 * 10**6 + 1)), 9, -15)),
+        ("string", "deflate", zlib.compress(b"\x80\xad\xe2\x04" + b"\4ab" * 5 * 10**6 + b"\0", 1, -15)),
     ],
-    ids=["nulls", "empty records", "compressed"],
+    ids=["nulls", "empty records", "compressed", "short strings"],
 )
 def test_a_small_body_cannot_decode_to_much(items, codec, data, encoder, registry_url):
     schema = {"type": "array", "items": items}

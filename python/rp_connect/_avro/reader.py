@@ -112,9 +112,9 @@ class Compiler:
             case "record":
                 return self._records.get(plan) or self._record(plan)
             case "array":
-                return _array(self.compile(plan.parts[0]), _weight(plan.parts[0]))
+                return _array(self.compile(plan.parts[0]), _item_bytes(plan.parts[0]), _weight(plan.parts[0]))
             case "map":
-                return _map(self.compile(plan.parts[0]), _weight(plan.parts[0]))
+                return _map(self.compile(plan.parts[0]), _item_bytes(plan.parts[0]), _weight(plan.parts[0]))
             case "enum":
                 return _enum(type_)
             case "fixed":
@@ -156,6 +156,15 @@ def _weight(plan: Plan) -> int:
     if plan.writer.kind == "record":
         return COLLECTION_BYTES + FIELD_BYTES * len(plan.writer.fields)
     return COLLECTION_BYTES if plan.writer.kind in ("array", "map") else 0
+
+
+def _item_bytes(plan: Plan) -> int:
+    """Return the bytes for an item's place, and for an object of its own if it does not claim those itself."""
+    if plan.writer.kind == "union":
+        return max(map(_item_bytes, plan.parts), default=ITEM_BYTES)
+    if plan.writer.logical or plan.writer.kind in ("string", "bytes", "fixed"):
+        return 4 * ITEM_BYTES
+    return 2 * ITEM_BYTES if plan.writer.kind in ("float", "double") else ITEM_BYTES
 
 
 def _as_mismatch(error: Exception) -> Mismatch:
@@ -249,7 +258,7 @@ def _union(type_: Type, branches: list[Reader]) -> Reader:
     return read
 
 
-def _block(source: Source, item_weight: int) -> int:
+def _block(source: Source, item_bytes: int, item_weight: int) -> int:
     """Return how many items follow. The last block has none."""
     count = read_long(source)
     if count < 0:  # The block's size in bytes comes next.
@@ -258,16 +267,16 @@ def _block(source: Source, item_weight: int) -> int:
     source.parts -= count
     if source.parts < 0:
         raise TooManyParts
-    source.memory -= ITEM_BYTES * count if count else COLLECTION_BYTES
+    source.memory -= item_bytes * count if count else COLLECTION_BYTES
     if source.memory < item_weight * count:  # The items will claim that, so the refusal need not wait for them.
         raise TooLarge
     return count
 
 
-def _array(read_item: Reader, item_weight: int) -> Reader:
+def _array(read_item: Reader, item_bytes: int, item_weight: int) -> Reader:
     def read(source: Source) -> list[Any]:
         items: list[Any] = []
-        while count := _block(source, item_weight):
+        while count := _block(source, item_bytes, item_weight):
             try:
                 for _ in range(count):
                     items.append(read_item(source))
@@ -278,10 +287,10 @@ def _array(read_item: Reader, item_weight: int) -> Reader:
     return read
 
 
-def _map(read_item: Reader, item_weight: int) -> Reader:
+def _map(read_item: Reader, item_bytes: int, item_weight: int) -> Reader:
     def read(source: Source) -> dict[str, Any]:
         entries = {}
-        while count := _block(source, item_weight):
+        while count := _block(source, item_bytes, item_weight):
             for _ in range(count):
                 key = _string(source)
                 try:
