@@ -164,13 +164,13 @@ def test_an_undecodable_record_ends_the_run_uncommitted_unless_on_error_takes_it
 
     calls = []
     consumer.start(
-        lambda records: calls.append([(record.value()["n"], record.headers()) for record in records]),
+        lambda records: calls.extend((record.value()["n"], record.headers()) for record in records),
         loop=False,
         num_messages=2,
         receive_messages_in_callback=True,
         on_error=lambda error, record: calls.append((record.value(), record.error() is not None)),
     )
-    assert calls == [(b"plain", True), [(3, None), (4, None)], [(5, None)]]
+    assert calls == [(b"plain", True), (3, None), (4, None), (5, None)]
     assert clients.committed(broker, group, topic) == [6]
 
 

@@ -32,6 +32,16 @@ def test_null_empty_binary_and_text_stay_apart(broker):
     assert peers.drain(peers.easy_consumer(broker, topic)) == records
 
 
+def test_lists_are_full_although_the_first_fetches_are_small(dev_broker, group, monkeypatch):
+    monkeypatch.setattr("rp_connect.kafka._consumer._TICK", 2)  # So that a busy machine cuts no list short.
+    topic, lists = dev_broker.create_topic(), []
+    peers.write(dev_broker, topic, [(None, b"v")] * 300)
+    consumer = EasyConsumer(dev_broker.address, group, [topic])
+    consumer.start(lists.append, loop=False, num_messages=100, receive_messages_in_callback=True)
+    assert list(map(len, lists)) == [100, 100, 100]
+    assert peers.drain(consumer) == []
+
+
 def test_every_partition_of_every_topic_is_read_in_order(broker, group):
     topics = [broker.create_topic(3), broker.create_topic(2)]
     for name in topics:

@@ -4,7 +4,9 @@ import contextlib
 import inspect
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from itertools import islice, takewhile
 from typing import Any, Self
 
 from rp_connect._link import EndOfInput, InputBatch, Link
@@ -31,6 +33,7 @@ class _Fetched:
         if any(tombstones):
             self.values = [None if null else value for value, null in zip(self.values, tombstones, strict=True)]
         self._not_headers = NOT_HEADERS | {"schema_id", "key_schema_id"} if avro else NOT_HEADERS
+        self._done, self._reported, self._report_at = 0, 0, time.monotonic() + _TICK
 
     def record(self, index: int) -> Record:
         metadata, error = self.batch.metadata[index], None
@@ -39,14 +42,22 @@ class _Fetched:
             error = DecodeError(f"{place}: {cause}")
         return Record(self.keys[index], self.values[index], metadata, self._not_headers, error)
 
-    def spans(self, size: int) -> Iterator[tuple[int, int]]:
-        """Cut the batch into runs of up to `size` records, with each undecodable record alone."""
-        start = 0
-        for bad in [*self.batch.errors, len(self.keys)]:
-            yield from zip(range(start, bad, size), [*range(start + size, bad, size), bad], strict=False)
-            if bad < len(self.keys):
-                yield bad, bad + 1
-            start = bad + 1
+    def advance(self, done: int) -> None:
+        """Note that the first `done` records are dealt with. The engine is told at the last, and now and then."""
+        self._done = done
+        if done == len(self.keys) or time.monotonic() > self._report_at:
+            self.close()
+
+    def close(self) -> None:
+        """Tell the engine how far the records are dealt with."""
+        if self._reported < self._done == len(self.keys):
+            self.batch.ack()
+        elif self._reported < self._done:
+            self.batch.progress(self._done)
+        self._reported, self._report_at = self._done, time.monotonic() + _TICK
+
+
+_Fetches = Generator[_Fetched | None, None, None]
 
 
 class EasyConsumer:
@@ -116,28 +127,34 @@ class EasyConsumer:
         on_receive = on_receive or _log
         if not callable(on_receive) or _is_deferred(on_receive) or _is_deferred(on_error):
             raise TypeError("on_receive and on_error must be plain functions: a record is committed when they return")
-        as_lists = receive_messages_in_callback
-        spans = self._spans(loop, num_messages if as_lists else 1, as_lists or on_error is not None, initial_wait)
-        with contextlib.closing(spans):
-            for fetched, start, end in spans:
-                undecodable = start in fetched.batch.errors
-                listed = [fetched.record(i) for i in range(start, end)] if as_lists and not undecodable else None
+        if receive_messages_in_callback:
+            fetches = self._fetches(loop, True, num_messages > 1, initial_wait)
+            with contextlib.closing(self._lists(fetches, num_messages)) as lists:
+                for records in lists:
+                    first = records[0]
+                    try:
+                        _raise_for(first)
+                        on_receive(records)
+                    except Exception as error:
+                        if on_error is None:
+                            raise
+                        on_error(error, first if first.error() else records)
+            return
+        with contextlib.closing(self._each(self._fetches(loop, on_error is not None, False, initial_wait))) as places:
+            for fetched, index in places:
                 try:
-                    if undecodable:
-                        _raise_for(fetched.record(start))
-                    elif listed is None:
-                        on_receive(fetched.keys[start], fetched.values[start])
-                    else:
-                        on_receive(listed)
+                    if index in fetched.batch.errors:
+                        _raise_for(fetched.record(index))
+                    on_receive(fetched.keys[index], fetched.values[index])
                 except Exception as error:
                     if on_error is None:
                         raise
-                    on_error(error, fetched.record(start) if listed is None else listed)
+                    on_error(error, fetched.record(index))
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         """Give `(key, value)` until `stop`. A record is committed once the next is asked for."""
-        with contextlib.closing(self._spans(True, 1, False, None)) as spans:
-            for fetched, index, _ in spans:
+        with contextlib.closing(self._each(self._fetches(True, False, False, None))) as places:
+            for fetched, index in places:
                 if index in fetched.batch.errors:
                     _raise_for(fetched.record(index))
                 yield fetched.keys[index], fetched.values[index]
@@ -155,10 +172,8 @@ class EasyConsumer:
     def _registry(self, url: str | None, conf: Mapping[str, Any]) -> str | None:
         return None
 
-    def _spans(
-        self, loop: bool, size: int, whole_records: bool, initial_wait: float | None
-    ) -> Generator[tuple[_Fetched, int, int], None, None]:
-        """Join the group, and give runs of records. A run counts as done when the generator is resumed."""
+    def _fetches(self, loop: bool, whole_records: bool, gathers: bool, initial_wait: float | None) -> _Fetches:
+        """Join the group, and give what arrives, or `None` after each moment in which nothing does."""
         self._finished = False
         fields = self._config["redpanda"] | {"stop_at_end": not loop}
         if not loop and not self._offset_given:
@@ -169,32 +184,51 @@ class EasyConsumer:
         try:
             with Link() as link, contextlib.suppress(EndOfInput):
                 source = link.input(config, metadata=metadata)
+                source.gathers = gathers
                 first_call = time.monotonic() + (initial_wait or 0)
                 while not self._stopping:
                     if time.monotonic() < first_call:
                         time.sleep(_TICK)
-                    elif (batch := source.read(_TICK)) is not None:
-                        yield from self._spans_of(_Fetched(batch, avro), size)
+                    else:
+                        yield None if (batch := source.read(_TICK)) is None else _Fetched(batch, avro)
         finally:
             self._stopping, self._finished = False, True
 
-    def _spans_of(self, fetched: _Fetched, size: int) -> Iterator[tuple[_Fetched, int, int]]:
-        batch, done = fetched.batch, 0
-        report_at = time.monotonic() + _TICK
-        try:
-            for start, end in fetched.spans(size):
-                yield fetched, start, end
-                done = end
-                if self._stopping:
-                    break
-                if time.monotonic() > report_at:
-                    batch.progress(done)
-                    report_at = time.monotonic() + _TICK
-        finally:
-            if done == len(batch):
-                batch.ack()
-            else:
-                batch.progress(done)
+    def _each(self, fetches: _Fetches) -> Generator[tuple[_Fetched, int], None, None]:
+        """Give each record's place. A record counts as done when the generator is resumed."""
+        with contextlib.closing(fetches):
+            for fetched in filter(None, fetches):
+                with contextlib.closing(fetched):
+                    for index in range(len(fetched.keys)):
+                        yield fetched, index
+                        fetched.advance(index + 1)
+                        if self._stopping:
+                            break
+
+    def _lists(self, fetches: _Fetches, size: int) -> Generator[list[Record], None, None]:
+        """Give lists of `size` records, and an undecodable one alone. A list is done when the generator is resumed.
+
+        A list is filled from several fetches, since the first ones are small, but waits only a moment for them.
+        """
+        waiting: deque[tuple[_Fetched, int]] = deque()
+        given: dict[_Fetched, int] = {}
+        with contextlib.closing(fetches):
+            for arrived in fetches:
+                if not waiting:
+                    due = time.monotonic() + _TICK
+                if arrived is not None:
+                    waiting.extend((arrived, index) for index in range(len(arrived.keys)))
+                try:
+                    while waiting and (len(waiting) >= size or time.monotonic() > due) and not self._stopping:
+                        places = _take_list(waiting, size)
+                        yield [fetched.record(index) for fetched, index in places]
+                        given = dict(places)
+                        for fetched, last in given.items():
+                            fetched.advance(last + 1)
+                        due = due if len(places) < size else time.monotonic() + _TICK
+                finally:
+                    for fetched in given:
+                        fetched.close()
 
 
 class EasyAvroConsumer(EasyConsumer):
@@ -205,6 +239,12 @@ class EasyAvroConsumer(EasyConsumer):
         if not url:
             raise ValueError("EasyAvroConsumer needs a schema_registry_url")
         return str(url)
+
+
+def _take_list(waiting: deque[tuple[_Fetched, int]], size: int) -> list[tuple[_Fetched, int]]:
+    """Take up to `size` places of decoded records, or the place of one that is undecodable."""
+    count = sum(1 for _ in takewhile(lambda place: place[1] not in place[0].batch.errors, islice(waiting, size)))
+    return [waiting.popleft() for _ in range(max(count, 1))]
 
 
 def _raise_for(record: Record) -> None:
