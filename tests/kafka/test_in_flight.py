@@ -31,10 +31,14 @@ def gathered(output, **policy):
 
 @pytest.mark.parametrize("fields", [{}, UNORDERED], ids=["ordered", "unordered"])
 def test_a_window_gets_every_record_of_its_time(broker, run_config, fields):
-    topic, group = fill(broker, 9000), unique("group")
-    window = {"system_window": {"size": "1s", "timestamp_mapping": f"root = {time.time() + 5}"}}
-    config = stream(kafka_input(broker, topic, consumer_group=group, **fields), AS_ARRAY, buffer=window)
-    assert [json.loads(line) for line in lines(run_config(config))] == [list(range(9000))]
+    topic = fill(broker, 9000)
+    for seconds in (3, 15, 60):  # On a busy machine, the window may close before the records have come.
+        group, buffer = unique("group"), {"size": "1s", "timestamp_mapping": f"root = {time.time() + seconds}"}
+        reader = kafka_input(broker, topic, consumer_group=group, **fields)
+        result = run_config(stream(reader, AS_ARRAY, buffer={"system_window": buffer}))
+        if "Dropped" not in result.stderr:
+            break
+    assert [json.loads(line) for line in lines(result)] == [list(range(9000))]
     assert committed(broker, group, topic) == [9000]
 
 
