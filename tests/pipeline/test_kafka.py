@@ -1,6 +1,7 @@
 """Pipelines from and to Kafka, with confluent-kafka on the other side."""
 
 import json
+import signal
 from datetime import UTC, datetime
 
 import pytest
@@ -131,3 +132,14 @@ def test_a_batch_gets_as_many_records_as_may_be_unacknowledged(dev_broker, monke
     assert (max(sizes) <= 20_000, sum(sizes)) == (True, 30_000)
     monkeypatch.setattr("rp_connect.pipeline._runner.holding.IDLE_SECONDS", 3600)
     assert collect(to_end(dev_broker, topic), *stages) == [30_000]
+
+
+def test_sigterm_ends_a_program_once_what_it_wrote_is_committed(dev_broker, start_program, wait_until):
+    topic, group = dev_broker.create_topic(), unique("group")
+    produce(dev_broker, topic, map(str, range(2000)))
+    sink = "CallbackSink(lambda n: time.sleep(0.05) or print(n, flush=True))"
+    source = f"KafkaSource({dev_broker.address!r}, {topic!r}, {group!r})"
+    program = start_program(f"Pipeline('slow', {source}, [], [{sink}]).run_sync()\nprint('went on')")
+    wait_until(lambda: "\n30\n" in program.output())
+    assert program.stop() == -signal.SIGTERM
+    assert program.output().split() == [str(n) for n in range(*committed(dev_broker, group, topic))]

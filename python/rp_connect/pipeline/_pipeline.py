@@ -2,18 +2,21 @@
 
 import asyncio
 import contextvars
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
 from rp_connect.pipeline._adapters import as_sink, as_source, as_stage
 from rp_connect.pipeline._context import PipelineContext
 from rp_connect.pipeline._dead_letters import DeadLetterQueue
 from rp_connect.pipeline._errors import ConfigurationError, PipelineError, require_count
+from rp_connect.pipeline._parts import BaseSource
 from rp_connect.pipeline._protocols import Sink, Source, Stage
 from rp_connect.pipeline._runner.failures import STRATEGIES
 from rp_connect.pipeline._runner.interrupts import draining_on_interrupt
 from rp_connect.pipeline._runner.run import Plan, Runner
+from rp_connect.pipeline._runner.termination import draining_on_termination
 
 
 class Pipeline:
@@ -73,12 +76,12 @@ class Pipeline:
 
     async def run(self) -> PipelineContext:
         """Run until the source ends or `stop` is called. Cancelling abandons the run, as a failure would."""
-        with draining_on_interrupt(self.stop):
+        with self._draining_on_signals():
             return await self._run()
 
     def run_sync(self) -> PipelineContext:
         """As `run`, for ordinary code. Where a loop is already running, as in a notebook, it uses another thread."""
-        with draining_on_interrupt(self.stop):
+        with self._draining_on_signals():
             if _loop_is_running():
                 return self._run_on_a_thread()
             # With a loop factory, the thread's own event loop setting is left alone.
@@ -91,6 +94,13 @@ class Pipeline:
         self._stopping = not self._has_run
         if (runner := self._runner) is not None:
             runner.feed.stop()
+
+    @contextmanager
+    def _draining_on_signals(self) -> Iterator[None]:
+        # SIGTERM abandons a run that would start afresh, so that a part of its results never replaces a whole file.
+        resumes = isinstance(self.source, BaseSource) and self.source.resumes
+        with draining_on_interrupt(self.stop), draining_on_termination(self.stop) if resumes else nullcontext():
+            yield
 
     def _run_on_a_thread(self) -> PipelineContext:
         loop = asyncio.new_event_loop()
