@@ -137,6 +137,11 @@ def prepare_main_interpreter() -> None:
         # Their static types must belong to an interpreter that never ends.
         for name in ("datetime", "decimal", "zoneinfo"):
             __import__(name)
+        # Its first import fills a table that all interpreters share, with no lock, so two at once can crash.
+        from contextlib import suppress
+
+        with suppress(ImportError):  # Python can be built without it.
+            __import__("ctypes")
 
 
 def explains(error: BaseException) -> bool:
