@@ -234,12 +234,12 @@ func (c *consumer) mayHaveBacklog() bool {
 	return err != nil || queue.Messages > 0
 }
 
-// awaitFull waits for the subscription to fill for as long as messages keep coming. Those that a quorum queue has sent
+// awaitFull waits for the subscription to fill, until it has been silent for a time. Messages that a quorum queue has sent
 // when a subscription is cancelled go back to it, and count against its delivery limit.
-func (c *consumer) awaitFull() (isFull bool) {
-	for deadline := time.Now().Add(lastFillTime); ; {
+func (c *consumer) awaitFull(silence time.Duration, deadline time.Time) (isFull bool) {
+	for {
 		c.mu.Lock()
-		wait := min(fillTime-time.Since(c.current.lastArrival), time.Until(deadline))
+		wait := min(silence-time.Since(c.current.lastArrival), time.Until(deadline))
 		c.mu.Unlock()
 		if c.await(func() bool { isFull = c.isFull(); return isFull || c.hasGivenUp }, time.After(wait)) || wait <= 0 || c.isLost() {
 			return isFull
@@ -250,7 +250,16 @@ func (c *consumer) awaitFull() (isFull bool) {
 // stopArrivals leaves a full subscription in place, so that a single active consumer stays so until it has finished.
 func (c *consumer) stopArrivals() {
 	c.ledger.pause()
-	if !c.awaitFull() {
+	deadline := time.Now().Add(lastFillTime)
+	isFull := c.awaitFull(silenceTime, deadline)
+	if !isFull { // An empty queue is not worth the longer wait, but what it sent while we asked may still be arriving.
+		silence := silenceTime
+		if c.mayHaveBacklog() {
+			silence = fillTime
+		}
+		isFull = c.awaitFull(silence, deadline)
+	}
+	if !isFull {
 		c.cancel(c.current, false)
 		c.ledger.flush()
 		c.await(func() bool { return c.current.hasEnded }, nil)
