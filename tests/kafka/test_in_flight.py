@@ -131,7 +131,7 @@ def test_the_parts_of_a_split_batch_are_written_in_order(broker, run_config, kin
     script = "import asyncio, random\nawait asyncio.sleep(random.random() / 1000)\nprint(this)"
     output = kafka_output(broker, sink) if kind == "redpanda" else {"python": {"script": script, "max_in_flight": 16}}
     printed = lines(run_config(stream(kafka_input(broker, source), {"split": {}}, output=output)))
-    assert [int(value) for value in printed or values(broker, sink)] == list(range(1000))
+    assert [int(value) for value in (values(broker, sink) if kind == "redpanda" else printed)] == list(range(1000))
 
 
 def test_so_are_those_of_a_batch_that_the_input_splits(dev_broker, run_config):
