@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterable
 from importlib.machinery import PathFinder
 
-from rp_connect._runtime.syntax import compiling_again
+from rp_connect._runtime.compile_warnings import compiling_again
 
 _READS_FRAMES = frozenset({"f_locals", "getargvalues", "capture_locals", "breakpoint", "set_trace"})
 # These read frames, or can give any package's code without an import statement.

@@ -14,10 +14,11 @@ from types import CodeType, SimpleNamespace
 from typing import Any
 
 from rp_connect._message import Message
+from rp_connect._runtime.compile_warnings import compiling_again
 from rp_connect._runtime.conversions import classify
 from rp_connect._runtime.errors import StartError
 from rp_connect._runtime.exposure import Exposure
-from rp_connect._runtime.syntax import Uses, compiling_again
+from rp_connect._runtime.syntax import Uses
 
 # From Python 3.14 a signature evaluates every annotation, even one whose name is imported only for a type checker.
 _LENIENTLY: dict[str, Any] = {}

@@ -19,11 +19,12 @@ from collections.abc import Container
 from typing import Any
 
 from rp_connect._runtime import root_paths
+from rp_connect._runtime.compile_warnings import compiling_again
 from rp_connect._runtime.exposure import Exposure
 from rp_connect._runtime.namespace import Namespace
 from rp_connect._runtime.scoping import AsModule, show_to_inner_scopes
 from rp_connect._runtime.script_plan import PER_MESSAGE, Plan
-from rp_connect._runtime.syntax import SCOPES, Uses, compiling_again, expression, statements
+from rp_connect._runtime.syntax import SCOPES, Uses, expression, statements
 
 _CONTENT = "_rp_item if _rp_type(_rp_item) is _rp_bytes else _rp_content_of(_rp_item)"
 _SETUP = {

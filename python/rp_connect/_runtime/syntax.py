@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import ast
-import re
-import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -137,16 +134,3 @@ def expression(template: str, at: ast.AST | None = None, **parts: ast.expr) -> a
     (statement,) = statements(template, at, **parts)
     assert isinstance(statement, ast.Expr)
     return statement.value
-
-
-@contextmanager
-def compiling_again(filename: str) -> Iterator[None]:
-    """Silence the warnings that a file's first compilation gave. `catch_warnings` would race with other workers."""
-    filters: Any = warnings.filters
-    entry = ("ignore", None, Warning, re.compile(re.escape(filename.removesuffix(".py"))), 0)
-    filters.insert(0, entry)
-    try:
-        yield
-    finally:
-        if entry in filters:
-            filters.remove(entry)
