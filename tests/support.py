@@ -1,17 +1,25 @@
 """Helpers for tests that wait on other processes."""
 
 import contextlib
+import itertools
 import os
+import random
 import signal
 import socket
 import subprocess
 import time
 
+# Each pytest worker has ports of its own, below those that the system gives to connections. So none is taken between
+# being chosen and being used.
+_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_ports = itertools.cycle(random.Random().sample(range(10_000 + _worker % 16, 32_000, 16), 1375))
+
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    for port in _ports:
+        with socket.socket() as listener, contextlib.suppress(OSError):
+            listener.bind(("127.0.0.1", port))
+            return port
 
 
 def is_listening(port):
