@@ -10,6 +10,8 @@ export CGO_ENABLED := 0
 export PATH := $(BIN):$(PATH)
 # The tests must see the installed wheel and nothing else.
 unexport PYTHONPATH
+# golangci-lint caches findings with their paths, so a shared cache reports those of another checkout.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/build/golangci-lint
 
 .PHONY: run test test-all lint bench soak generate wheels clean
 .NOTPARALLEL:
