@@ -83,27 +83,40 @@ func specsOf(environment *service.Environment, kind string) reflect.Value {
 	return fieldOf(environment, "internal", kind, "specs")
 }
 
-func replaceConstructors(kind string, hook func(c *Component, engine func() (any, error)) (any, error)) {
+// constructor is the function that the engine has registered for a component.
+type constructor struct {
+	name           string
+	spec, function reflect.Value
+}
+
+// wrapConstructors makes the engine call wrap in place of each constructor of a kind.
+func wrapConstructors(kind string, wrap func(engine constructor, arguments []reflect.Value) []reflect.Value) {
 	specs := specsOf(service.GlobalEnvironment(), kind)
 	for _, name := range specs.MapKeys() {
 		spec := settableCopy(specs.MapIndex(name))
-		constructor := field(spec, "constructor")
-		original := settableCopy(constructor)
-		constructor.Set(reflect.MakeFunc(constructor.Type(), func(arguments []reflect.Value) []reflect.Value {
-			c := &Component{Name: name.String(), Resources: resourcesOf(arguments[1]), spec: spec, arguments: arguments[:2]}
-			makeResourcesOnce(c.Resources) // Before the first component that could use one.
-			made, err := hook(c, func() (any, error) {
-				results := original.Call([]reflect.Value{withoutProcessors(c.arguments[0]), c.arguments[1]})
-				return results[0].Interface(), errorOf(results[1])
-			})
-			result := reflect.New(constructor.Type().Out(0)).Elem()
-			if err == nil {
-				result.Set(reflect.ValueOf(made))
-			}
-			return []reflect.Value{result, reflect.ValueOf(&err).Elem()}
+		function := field(spec, "constructor")
+		engine := constructor{name.String(), spec, settableCopy(function)}
+		function.Set(reflect.MakeFunc(function.Type(), func(arguments []reflect.Value) []reflect.Value {
+			return wrap(engine, arguments)
 		}))
 		specs.SetMapIndex(name, spec)
 	}
+}
+
+func replaceConstructors(kind string, hook func(c *Component, engine func() (any, error)) (any, error)) {
+	wrapConstructors(kind, func(engine constructor, arguments []reflect.Value) []reflect.Value {
+		c := &Component{Name: engine.name, Resources: resourcesOf(arguments[1]), spec: engine.spec, arguments: arguments[:2]}
+		makeResourcesOnce(c.Resources) // Before the first component that could use one.
+		made, err := hook(c, func() (any, error) {
+			results := engine.function.Call([]reflect.Value{withoutProcessors(c.arguments[0]), c.arguments[1]})
+			return results[0].Interface(), errorOf(results[1])
+		})
+		result := reflect.New(engine.function.Type().Out(0)).Elem()
+		if err == nil {
+			result.Set(reflect.ValueOf(made))
+		}
+		return []reflect.Value{result, reflect.ValueOf(&err).Elem()}
+	})
 }
 
 func withoutProcessors(config reflect.Value) reflect.Value {

@@ -121,8 +121,8 @@ func ExistingStreams(summary *service.RunningStreamSummary) func(visit func(map[
 
 // InterceptMetrics calls the hook for each exporter that is made, of those registered so far. Call it after Intercept.
 func InterceptMetrics(hook func(*Exporter)) {
-	wrapConstructors("metrics", func(arguments []reflect.Value, construct func() []reflect.Value) []reflect.Value {
-		results := construct()
+	wrapConstructors("metrics", func(engine constructor, arguments []reflect.Value) []reflect.Value {
+		results := engine.function.Call(arguments)
 		if results[1].IsNil() {
 			exporter := &Exporter{Log: resourcesOf(arguments[1]).Logger(), made: results[0].Interface()}
 			hook(exporter)
@@ -132,11 +132,11 @@ func InterceptMetrics(hook func(*Exporter)) {
 		return results
 	})
 	// The input is the first of a stream's components to be made.
-	wrapConstructors("inputs", func(arguments []reflect.Value, construct func() []reflect.Value) []reflect.Value {
+	wrapConstructors("inputs", func(engine constructor, arguments []reflect.Value) []reflect.Value {
 		if stats, found := optionalField(arguments[1], "stats"); found {
 			filterStream(field(stats, "child"))
 		}
-		return construct()
+		return engine.function.Call(arguments)
 	})
 }
 
@@ -155,17 +155,4 @@ func filterStream(pair reflect.Value) {
 	field(both, "t1").Set(reflect.ValueOf(exporter.made))
 	first.Set(reflect.ValueOf(metricsTypes.filter(nil, both.Interface(), exporter.ForStream(StreamMetrics{second.Interface()}))))
 	second.Set(reflect.ValueOf(metricsTypes.discarding))
-}
-
-func wrapConstructors(kind string, wrap func(arguments []reflect.Value, construct func() []reflect.Value) []reflect.Value) {
-	specs := specsOf(service.GlobalEnvironment(), kind)
-	for _, name := range specs.MapKeys() {
-		spec := settableCopy(specs.MapIndex(name))
-		constructor := field(spec, "constructor")
-		original := settableCopy(constructor)
-		constructor.Set(reflect.MakeFunc(constructor.Type(), func(arguments []reflect.Value) []reflect.Value {
-			return wrap(arguments, func() []reflect.Value { return original.Call(arguments) })
-		}))
-		specs.SetMapIndex(name, spec)
-	}
 }
