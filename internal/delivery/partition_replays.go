@@ -36,9 +36,10 @@ func (g *guard) noteRejected(written service.MessageBatch) {
 	}
 	isOutage := originsOf(rejected[0])[0].is(func(o *origin) bool { return o.rejection != nil && o.rejection.blame == transient })
 	for _, b := range nearestBatches(rejected, isReplayed) {
+		isFirstRejection := !b.rejected.Swap(true)
 		// After an outage, the other parts of a split batch must wait. A `retry` with a limit would write all of it again,
 		// and after later batches, so its first retry is left to the replayer if there are any.
-		if !b.rejected.Swap(true) && g.isRetried && b.replayer.hasOthers(b) || isOutage && !g.isRetried {
+		if isFirstRejection && g.isRetried && b.replayer.hasOthers(b) || isOutage && !g.isRetried {
 			b.haltedAt.Store(g)
 		}
 	}
