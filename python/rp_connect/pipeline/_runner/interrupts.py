@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from rp_connect.pipeline._runner.signals import SharedHandler
 
-class _Handler:
+
+class _Handler(SharedHandler):
     """Stands in for the program's SIGINT handler while any pipeline runs."""
 
     def __init__(self, previous: Callable[[int, FrameType | None], object]) -> None:
+        super().__init__()
         self.previous = previous
-        self.stops: list[Callable[[], None]] = []
         self.presses = 0
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
@@ -36,14 +38,7 @@ def draining_on_interrupt(stop: Callable[[], None]) -> Iterator[None]:
         yield
         return
     handler = current if isinstance(current, _Handler) else _Handler(current)
-    previous = handler.previous
-    handler.stops.append(stop)
-    signal.signal(signal.SIGINT, handler)
-    try:
+    with handler.installed(signal.SIGINT, stop, handler.previous):
         yield
-    finally:
-        handler.stops.remove(stop)
-        if not handler.stops and signal.getsignal(signal.SIGINT) is handler:
-            signal.signal(signal.SIGINT, previous)
     if handler.presses == 1 and not handler.stops:
-        previous(signal.SIGINT, None)
+        handler.previous(signal.SIGINT, None)

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from rp_connect.pipeline._runner.signals import SharedHandler
+
 _DRAIN_SECONDS = 20
 
 
-class _Handler:
+class _Handler(SharedHandler):
     def __init__(self) -> None:
-        self.stops: list[Callable[[], None]] = []
+        super().__init__()
         self.was_called = False
         self._pid = os.getpid()
 
@@ -41,13 +43,7 @@ def draining_on_termination(stop: Callable[[], None]) -> Iterator[None]:
         yield
         return
     handler = current if isinstance(current, _Handler) else _Handler()
-    handler.stops.append(stop)
-    signal.signal(signal.SIGTERM, handler)
-    try:
+    with handler.installed(signal.SIGTERM, stop, signal.SIG_DFL):
         yield
-    finally:
-        handler.stops.remove(stop)
-        if not handler.stops and signal.getsignal(signal.SIGTERM) is handler:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if handler.was_called and not handler.stops:
         _terminate()
